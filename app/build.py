@@ -1,0 +1,78 @@
+"""From settings to a DataModule and a LightningModule."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from hydra.utils import instantiate
+from torch import nn
+
+from whitelight.datamodules import ImageDataModule, sources
+from whitelight.datamodules.cache import Cache
+from whitelight.models import Classifier, Schedule
+
+from .settings import Settings, blamed_on, keys_of
+
+log = logging.getLogger("whitelight")
+
+
+def build_source(settings: Settings) -> sources.Source:
+    options = dict(settings["data"])
+    if options.get("_target_", "").endswith(".Folder"):  # one key, `path`, for folders and arrays
+        options["root"] = options.pop("path")
+    with blamed_on("data"):
+        source: sources.Source = instantiate(options, _convert_="all")
+    return source
+
+
+def build_steps(settings: Settings, group: str, shape: Sequence[int]) -> list[Any]:
+    """A group's steps, in order. One that is null is left out."""
+    steps = []
+    for name, options in settings[group].items():
+        with blamed_on(f"{group}.{name}"):
+            if options is not None:
+                if not isinstance(options, dict) or "_target_" not in options:
+                    raise ValueError("it is not a step, since it has no _target_.")
+                size = {"size": list(shape[1:])} if options.get("size") == "same" else {}
+                steps.append(instantiate(options | size, _convert_="all"))
+    return steps
+
+
+def skip_second_whitening(settings: Settings, source: sources.Source, overrides: Sequence[str]) -> None:
+    """Exported data is whitened already, so the default `preprocess` doesn't apply to it."""
+    asked = any(key.split(".")[0] == "preprocess" for key in keys_of(overrides))
+    if source.load(Cache(settings["cache_dir"])).preprocessed and settings["preprocess"] and not asked:
+        log.info("The data is marked as preprocessed, so it is used as it is.")
+        settings["preprocess"] = {}
+
+
+def build_data(settings: Settings, source: sources.Source) -> ImageDataModule:
+    shape = source.load(Cache(settings["cache_dir"])).splits["train"].images.shape[1:]
+    steps = {g: build_steps(settings, g, shape) for g in ("augment", "preprocess", "eval_transform")}
+    plain = ("augment_first", "batch_size", "drop_last", "val_size", "seed", "cache_dir")
+    return ImageDataModule(source, **steps, **{key: settings[key] for key in plain})
+
+
+def _build_network(settings: Settings, shape: Sequence[int], num_classes: int) -> nn.Module:
+    with blamed_on("model"):
+        network: nn.Module = instantiate(settings["model"], shape, num_classes, _convert_="all")
+    # A network that can't take these images should say so now, not in the middle of the run.
+    for scale in {1, *settings["resize"]}:
+        size = [max(1, round(side * scale)) for side in shape[1:]]
+        with blamed_on(f"{'model' if scale == 1 else 'resize'} (on images of {size[0]}×{size[1]})"):
+            with torch.no_grad():
+                network.eval()(torch.zeros(1, shape[0], *size))
+    return network.train()
+
+
+def build_classifier(settings: Settings) -> Classifier:
+    with blamed_on("schedule"):
+        schedule = Schedule(**settings["schedule"])
+    with blamed_on("optimizer"):
+        optimizer = instantiate(settings["optimizer"], _partial_=True, _convert_="all")
+        optimizer([("weight", nn.Parameter(torch.zeros(1, 1)))])
+    plain = ("label_smoothing", "resize", "tta", "test_float32", "compile", "seed")
+    network = partial(_build_network, settings)
+    return Classifier(network, optimizer, schedule, **{key: settings[key] for key in plain})

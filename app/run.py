@@ -1,0 +1,82 @@
+"""One run, on one rank: train, evaluate, and write the run's folder."""
+
+import json
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import Trainer
+
+from whitelight.datamodules import ImageDataModule, sources
+from whitelight.datamodules.files import written_whole
+from whitelight.models import Classifier, NothingToTrainError
+
+from .build import build_classifier, build_data, build_source
+from .checkpoints import KeepLast, find_checkpoint
+from .progress import Progress
+from .settings import Settings
+from .trainer import build_trainer, quiet_libraries
+
+METRICS_VERSION = 1
+Metrics = dict[str, Any]
+
+
+def write_text(path: Path, text: str) -> None:
+    with written_whole(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def evaluate(trainer: Trainer, classifier: Classifier, data: ImageDataModule, *, validate: bool) -> None:
+    if validate and "val" in data.sizes and trainer.limit_val_batches:
+        trainer.validate(classifier, datamodule=data, verbose=False)
+    if "test" in data.sizes:
+        trainer.test(classifier, datamodule=data, verbose=False)
+
+
+def run(settings: Settings, folder: Path, source: sources.Source | None = None) -> Metrics | None:
+    """Returns the metrics on rank 0, and None on the others."""
+    quiet_libraries()
+    started = time.perf_counter()
+    classifier, keep_last = build_classifier(settings), KeepLast(settings, folder)
+    trainer = build_trainer(settings, folder, [keep_last])
+    data = build_data(settings, source or build_source(settings))
+    if not (settings["val_size"] or "val" in data.source.load().splits):
+        trainer.limit_val_batches = 0
+
+    resume = settings["resume"] and find_checkpoint(settings["resume"])
+    with suppress(NothingToTrainError):
+        trainer.fit(classifier, datamodule=data, ckpt_path=resume, weights_only=True)
+    if keep_last.saved_step != trainer.global_step:
+        keep_last.save(trainer)
+    (progress,) = (c for c in trainer.callbacks if isinstance(c, Progress))  # type: ignore[attr-defined]
+    evaluate(trainer, classifier, data, validate=progress.validated_step != trainer.global_step)
+    if not trainer.is_global_zero:
+        return None
+
+    metrics = {
+        "version": METRICS_VERSION,
+        **classifier.scores,
+        "train_count": data.sizes["train"],
+        "seconds": time.perf_counter() - started,
+        "device": trainer.strategy.root_device.type,
+        "precision": trainer.precision,
+        "memory_format": settings["memory_format"],
+        "val_curve": progress.curve,
+    }
+    write_text(folder / "metrics.json", json.dumps(metrics, indent=2) + "\n")
+    return metrics
+
+
+def summary(metrics: Metrics) -> str:
+    lines = {}
+    for split, label in (("val", "validation accuracy"), ("test", "test accuracy")):
+        if f"{split}_accuracy" in metrics:
+            lines[label] = f"{metrics[f'{split}_accuracy']:.2%} of {metrics[f'{split}_count']:,} images"
+    lines.setdefault("test accuracy", "none: the data has no test split")
+    if "test_accuracy_tta" in metrics:
+        lines["  augmented (TTA)"] = f"{metrics['test_accuracy_tta']:.2%}"
+    if "seconds" in metrics:
+        setting = ", ".join(metrics[key] for key in ("device", "precision", "memory_format"))
+        lines["time"] = f"{metrics['seconds']:.1f} s ({setting})"
+    return "\n".join(f"{label:<21}{text}" for label, text in lines.items())

@@ -1,0 +1,85 @@
+"""From settings to a Trainer: the device, the precision and the callbacks."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from hydra.utils import instantiate
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.accelerators import AcceleratorRegistry
+from lightning.pytorch.callbacks import EMAWeightAveraging
+
+from whitelight.models.muon import has_fast_bfloat16
+
+from .checkpoints import WholeFileIO
+from .formats import ChooseFormat
+from .progress import Progress
+from .settings import Settings, blamed_on
+
+
+def quiet_libraries() -> None:
+    """Hide what Lightning says on every run, and that no user can act on."""
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", r".*LeafSpec.* is deprecated")
+    warnings.filterwarnings("ignore", r"Experiment logs directory .* exists and is not empty")
+
+
+def pick_device(settings: Settings) -> torch.device:
+    asked = settings["trainer"].get("accelerator", "auto")
+    present = [k for k in ("cuda", "mps", "cpu") if AcceleratorRegistry[k]["accelerator"].is_available()]
+    fitting = [kind for kind in present if asked in ("auto", kind, "gpu" if kind != "cpu" else "")]
+    if not fitting:
+        raise ValueError(f"trainer.accelerator is {asked}, but this machine has only {', '.join(present)}.")
+    return torch.device(fitting[0])
+
+
+def pick_precision(settings: Settings) -> Any:
+    device, asked = pick_device(settings), settings["trainer"].get("precision", "auto")
+    if asked != "auto":
+        return asked
+    if has_fast_bfloat16(device):
+        return "bf16-mixed"
+    return "16-mixed" if device.type == "cuda" else "32-true"
+
+
+def count_devices(settings: Settings) -> int:
+    accelerator = AcceleratorRegistry[pick_device(settings).type]["accelerator"]
+    asked = settings["trainer"].get("devices", 1)
+    with blamed_on("trainer.devices"):
+        devices = accelerator.parse_devices(accelerator.auto_device_count() if asked == "auto" else asked)
+    return devices if isinstance(devices, int) else len(devices)
+
+
+def build_trainer(settings: Settings, folder: Path | None, callbacks: Sequence[Callback] = ()) -> Trainer:
+    """With no `folder`, the Trainer writes nothing."""
+    options = dict(settings["trainer"])
+    device = pick_device(settings)
+    if device.type == "cuda":
+        torch.set_float32_matmul_precision("high")  # the whitening keeps full precision regardless
+    # Both are process-wide, so a sweep's job must always set them.
+    deterministic = options.setdefault("deterministic", False)
+    if options.get("benchmark") is None:
+        options["benchmark"] = not deterministic
+    callbacks = [ChooseFormat(settings), *callbacks]
+    callbacks.append(Progress(visible=options.get("enable_progress_bar", True)))
+    if settings["average_weights"]:
+        callbacks.append(EMAWeightAveraging(decay=settings["average_weights"]))
+    logger = False
+    if folder and settings["logger"]:
+        with blamed_on("logger"):
+            logger = instantiate(settings["logger"], save_dir=str(folder), _convert_="all")
+    with blamed_on("trainer"):
+        options = instantiate(options, _convert_="all")
+        options |= {
+            "accelerator": device.type,
+            "precision": pick_precision(settings),
+            "callbacks": [*callbacks, *options.get("callbacks", [])],
+            "plugins": [WholeFileIO(), *options.get("plugins", [])],
+            "enable_progress_bar": False,  # ours take the place of these two
+            "enable_checkpointing": False,
+        }
+        return Trainer(logger=logger, default_root_dir=folder, **options)

@@ -1,0 +1,9 @@
+flip:
+  _target_: torchvision.transforms.v2.RandomHorizontalFlip
+  p: 0.5
+crop:
+  _target_: torchvision.transforms.v2.RandomCrop
+  size: same # as the data's
+  padding: 2
+  padding_mode: reflect
+  fill: 0

@@ -1,0 +1,22 @@
+# @package _global_
+# CIFAR-10 to 94%, after airbench (Keller Jordan) with Fulcrum's progressive resizing.
+defaults:
+  - override /data: cifar10
+  - override /augment: alternate_shift
+  - override /preprocess: standardize # the network whitens patches itself
+  - override /model: speednet
+  - override /optimizer: muon
+
+val_size: 0
+batch_size: 1000
+resize: [0.75, 0.875, 1]
+tta: flip_shift
+test_float32: false
+optimizer:
+  lr: 0.2
+  shift_lr: 53.0
+  other_lr: 0.01
+  decay: 0.002
+trainer:
+  max_epochs: 10
+  enable_checkpointing: false

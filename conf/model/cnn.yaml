@@ -1,0 +1,3 @@
+_target_: whitelight.models.networks.cnn
+stem: 24
+widths: [64, 192, 256]

@@ -1,0 +1,1 @@
+_target_: whitelight.models.networks.resnet18

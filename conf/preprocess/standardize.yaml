@@ -1,0 +1,2 @@
+standardize:
+  _target_: whitelight.datamodules.Standardize

@@ -1,0 +1,87 @@
+"""Matrix products at full precision and speed. All of torch's private operators are here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# Which fast paths this CPU has. The plain paths give the same results on any other.
+ONEDNN = torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()  # type: ignore[no-untyped-call]
+INT8 = ONEDNN and torch.cpu._is_vnni_supported()
+
+
+def has_float64(device: torch.device) -> bool:
+    return device.type != "mps"
+
+
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """Turn off autocast, TF32 and bfloat16 products, then put the user's settings back."""
+    if torch.compiler.is_compiling() or device.type == "meta":
+        yield
+        return
+    backends: Any = torch.backends
+    convolutions = [backends.cudnn.conv, backends.mkldnn.conv]
+    switches = [backends.cuda.matmul, backends.mkldnn.matmul, *convolutions]
+    saved = [switch.fp32_precision for switch in switches]
+    saved_level = "highest"
+    with suppress(RuntimeError):  # the getter raises once the user has set a switch directly
+        saved_level = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
+    for switch in convolutions:
+        switch.fp32_precision = "ieee"
+    try:
+        with torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        torch.set_float32_matmul_precision(saved_level)
+        for switch, precision in zip(switches, saved, strict=True):
+            switch.fp32_precision = precision
+
+
+class Linear:
+    """Multiplies rows by `weight`ᵀ. Call it under `full_precision`."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self.weight = weight.contiguous()
+        self._packed = None
+        # On AMD processors oneDNN is two to three times as fast as the MKL behind torch.mm.
+        if ONEDNN and weight.is_cpu and weight.dtype == torch.float32:
+            self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 256)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        if self._packed is None or rows.requires_grad or torch.compiler.is_compiling():
+            return rows @ self.weight.T
+        product: Tensor = torch.ops.mkldnn._linear_pointwise(
+            rows.contiguous(), self._packed, None, "none", [], ""
+        )
+        return product
+
+    def __reduce__(self) -> tuple[type["Linear"], tuple[Tensor]]:
+        return Linear, (self.weight,)  # packed weights can't be pickled
+
+
+def add_upper_gram(total: Tensor, rows: Tensor) -> None:
+    """Add rowsᵀ·rows to the float64 `total`, on and above its diagonal blocks only.
+
+    The sums are exact for up to 2¹⁷ − 1 int8 rows.
+    """
+    as_integers = INT8 and rows.is_cpu and rows.dtype == torch.int8
+    multiply = torch._int_mm if as_integers else torch.mm
+    rows = rows if as_integers else rows.double()
+    block = 384
+    for start in range(0, len(total), block):
+        stop = start + block
+        total[start:stop, start:] += multiply(rows[:, start:stop].T, rows[:, start:])
+
+
+def eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """A covariance's eigenvalues, largest first, and its eigenvectors as columns, on the CPU."""
+    if matrix.is_cpu:  # NumPy's LAPACK takes two thirds of the time of torch's
+        values, vectors = map(torch.from_numpy, np.linalg.eigh(matrix.numpy()))
+    else:
+        values, vectors = torch.linalg.eigh(matrix)
+    return values.flip(0).clamp_min(0).cpu(), vectors.flip(1).contiguous().cpu()

@@ -1,0 +1,17 @@
+"""Writing a file so that nobody ever sees half of it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[Path]:
+    """Yield a path to write to, which becomes `path` once the block has succeeded."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # A folder, so that it also holds the scratch files that a library puts beside its output.
+    with TemporaryDirectory(".partial", f"{path.name}.", path.parent) as folder:
+        partial = Path(folder, path.name)
+        yield partial
+        partial.replace(path)

@@ -1,0 +1,106 @@
+"""A DataModule's three lists of steps: their order, what each fit sees, and their compiled form."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from .cache import Cache
+from .fingerprints import UnstableError, identity
+from .linear import Affine
+from .steps import ContrastNormalize, FittedStep
+from .steps.base import Statistics, images_per_pass
+from .store import Store
+from .transforms import AlternatingFlip
+from .transforms.chain import Chain
+from .transforms.draws import Draws
+from .transforms.fallback import NORMALIZERS
+from .transforms.pipeline import finish
+from .transforms.registry import Step, flatten, torchvision_classes, walk
+
+log = logging.getLogger("whitelight")
+
+
+def _flips_half(step: Step) -> bool:
+    flips = type(step) in torchvision_classes("RandomHorizontalFlip")
+    return (flips and getattr(step, "p", None) == 0.5) or isinstance(step, AlternatingFlip)
+
+
+@dataclass
+class Recipe:
+    augment: list[Step]
+    preprocess: list[Step]
+    eval_transform: list[Step]
+    augment_first: bool
+
+    @classmethod
+    def of(cls, augment: Any, preprocess: Any, eval_transform: Any, augment_first: bool) -> "Recipe":
+        recipe = cls(flatten(augment), flatten(preprocess), flatten(eval_transform), augment_first)
+        for name, others in (("augment", "validation"), ("eval_transform", "training")):
+            for step in walk(getattr(recipe, name)):
+                if isinstance(step, (*NORMALIZERS, FittedStep, ContrastNormalize)):
+                    raise ValueError(
+                        f"{type(step).__name__} in `{name}` would leave {others} images "
+                        "unnormalized. Put it in `preprocess`, which runs on all batches."
+                    )
+        nested = [step for step in walk(recipe.preprocess) if isinstance(step, FittedStep)]
+        if len(set(nested)) != len(nested) or len(nested) != len(recipe.fitted_steps):
+            raise ValueError("Each fitted step must stand once, and directly, in `preprocess`.")
+        return recipe
+
+    @property
+    def fitted_steps(self) -> list[FittedStep]:
+        return [step for step in self.preprocess if isinstance(step, FittedStep)]
+
+    def lists(self, *, augmented: bool) -> list[list[Step]]:
+        """The lists that a batch passes, in order."""
+        lists = [self.augment if augmented else self.eval_transform, self.preprocess]
+        return lists if self.augment_first else lists[::-1]
+
+    def fit(self, store: Store, start: Chain, cache: Cache, data_key: str) -> None:
+        """Fit each step on what the steps before it give for the images in `store`."""
+        for place, step in enumerate(self.preprocess):
+            if isinstance(step, FittedStep):
+                augmented = step.fit_on == "augmented"
+                first = self.lists(augmented=augmented)[0] if self.augment_first else []
+                _fit(step, [first, self.preprocess[:place]], store, start, cache, data_key)
+
+
+def _fit(
+    step: FittedStep, lists: list[list[Step]], store: Store, start: Chain, cache: Cache, data_key: str
+) -> None:
+    flipped = any(_flips_half(earlier) for steps in lists for earlier in steps)
+
+    def measure() -> Statistics:
+        log.info("Fitting %s on %s images", type(step).__name__, f"{len(store):,}")
+        chain = finish(start.branch(), *lists)
+        # The moments after a last affine stage follow from those before it, which stay integers.
+        affine = Affine.of(chain.device)
+        if chain.stages and isinstance(chain.stages[-1].op, Affine):
+            affine = chain.stages.pop().op  # type: ignore[assignment]
+        return step.measure(_one_pass(store, chain, type(step).__name__), affine, flipped=flipped)
+
+    key = None
+    with suppress(UnstableError):
+        if type(step).measure.__module__.startswith("whitelight."):
+            settings = step.measure_key(flipped=flipped)
+            key = settings and identity([data_key, start.whitened, lists, settings])
+    step.adopt(cache.get("fit", key, measure) if isinstance(key, str) else measure())
+
+
+def _one_pass(store: Store, chain: Chain, name: str) -> Iterator[Tensor]:
+    """All images through `chain`, with draws that depend on neither the seed nor the batch size."""
+    # Shuffled, so that MixUp meets other classes.
+    order = torch.from_numpy(np.random.RandomState(0).permutation(len(store)))
+    order = order if chain.stages else torch.arange(len(store))
+    batches = order.split(images_per_pass(store.images.shape[1:]))  # type: ignore[no-untyped-call]
+    readers = tqdm(store.readers(batches), f"Fitting {name}", len(batches), leave=False, disable=None)
+    for number, read in enumerate(readers):
+        images, labels = read()
+        yield chain(images, Draws([0, number], labels, batches[number]))

@@ -1,0 +1,65 @@
+"""Checks of the DataModule's state in a checkpoint against the DataModule that loads it."""
+
+from contextlib import suppress
+from typing import Any
+
+from .fingerprints import UnstableError, identity
+from .recipe import Recipe
+from .transforms.chain import name_of
+from .transforms.registry import Step
+
+STATE_VERSION = 1
+
+
+def _describe_step(step: Step) -> dict[str, Any]:
+    """The step's name and plain settings. Unlike a repr, they outlast library releases."""
+    settings: dict[str, Any] = {"step": name_of(step)}
+    for name, value in getattr(step, "__dict__", {}).items():
+        value = getattr(value, "value", value)  # noqa: PLW2901  (an Enum's)
+        if name == "transforms":
+            settings[name] = [_describe_step(inner) for inner in value]
+        elif name[0] != "_" and name != "training":
+            with suppress(UnstableError):
+                settings[name] = identity(value)
+    return settings
+
+
+def describe(recipe: Recipe) -> dict[str, Any]:
+    return {
+        "augment": [_describe_step(step) for step in recipe.augment],
+        "preprocess": [_describe_step(step) for step in recipe.preprocess],
+        "eval_transform": [_describe_step(step) for step in recipe.eval_transform],
+        "augment_first": recipe.augment_first,
+    }
+
+
+def check_version(state: dict[str, Any]) -> None:
+    if state["version"] > STATE_VERSION:
+        raise ValueError("The checkpoint was written by a newer whitelight. Upgrade to load it.")
+
+
+def _names(steps: list[dict[str, Any]]) -> str:
+    return f"[{', '.join(step['step'] for step in steps)}]"
+
+
+def _difference(name: str, saved: Any, current: Any) -> str | None:
+    if name in ("augment", "preprocess", "eval_transform"):
+        if _names(saved) != _names(current):
+            return f"{name} was {_names(saved)}, and is {_names(current)} now"
+        pairs = [(f"{name}: {a['step']}", a, b) for a, b in zip(saved, current, strict=True)]
+    elif isinstance(saved, dict) and isinstance(current, dict):  # a setting that only one release knows is no difference
+        pairs = [(f"{name} {key}".strip(), saved[key], current[key]) for key in saved if key in current]
+    else:
+        return None if saved == current else f"{name} was {saved}, and is {current} now"
+    return next(filter(None, (_difference(*pair) for pair in pairs)), None)
+
+
+def check_same_steps(saved: dict[str, Any], recipe: Recipe) -> None:
+    before, now = _names(saved["preprocess"]), _names(describe(recipe)["preprocess"])
+    if before != now:
+        raise ValueError(f"The checkpoint's statistics are for preprocess {before}, not {now}.")
+
+
+def check_resumable(saved: dict[str, Any], current: dict[str, Any]) -> None:
+    if difference := _difference("", saved, current):
+        raise ValueError(f"Can't resume from this checkpoint: {difference}.")

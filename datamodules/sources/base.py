@@ -1,0 +1,59 @@
+"""What every source gives."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ..cache import Cache
+
+
+@dataclass
+class Split:
+    images: Tensor  # (N, C, H, W): uint8, or float32 in 0–1 where 8 bits would lose detail
+    labels: Tensor  # (N,) int64, indices into the class names
+    on_disk: bool = False  # memory-mapped, so worth prefetching
+
+
+@dataclass
+class Data:
+    splits: dict[str, Split]  # "train", and "val" and "test" where the source has them
+    classes: list[str]
+    preprocessed: bool = False  # the images are whitened floats, not pixels
+
+    def __post_init__(self) -> None:
+        shape = tuple(self.splits["train"].images.shape[1:])
+        for name, split in self.splits.items():
+            if len(split.images) != len(split.labels):
+                raise ValueError(
+                    f"The {name} split has {len(split.images):,} images "
+                    f"but {len(split.labels):,} labels."
+                )
+            if split.images.numel() == 0:
+                raise ValueError(f"The {name} split is empty.")
+            if split.images.shape[1:] != shape:
+                raise ValueError(
+                    f"The {name} images have shape {tuple(split.images.shape[1:])}, "
+                    f"but the train images have shape {shape}."
+                )
+            if not 0 <= split.labels.min() <= split.labels.max() < len(self.classes):
+                raise ValueError(f"The {name} split has labels outside its {len(self.classes)} classes.")
+        if len(present := self.splits["train"].labels.unique()) < 2:
+            raise ValueError(
+                f"The train split has a single class, {self.classes[int(present[0])]!r}; "
+                "it needs two or more."
+            )
+
+
+class Source:
+    """A subclass writes `read`."""
+
+    _data: Data | None = None
+
+    def read(self, cache: Cache) -> Data:
+        raise NotImplementedError
+
+    def load(self, cache: Cache | None = None) -> Data:
+        """The splits, downloaded and decoded at the first call."""
+        if self._data is None:
+            self._data = self.read(cache or Cache())
+        return self._data

@@ -1,0 +1,49 @@
+"""From image files and Pillow images to 8-bit arrays."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+MAX_PIXELS = 80_000_000
+Size = tuple[int, int]
+
+
+def as_size(size: int | Sequence[int] | None) -> Size | None:
+    """(height, width) from one number or two."""
+    sides = tuple(size) if isinstance(size, list | tuple) else (size, size)
+    if size is not None and not (len(sides) == 2 and all(type(n) is int and n > 0 for n in sides)):  # type: ignore[operator]
+        raise ValueError(f"size must be a positive integer or (height, width), got {size!r}.")
+    return None if size is None else sides  # type: ignore[return-value]
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion would clip deep images, not scale them."""
+    values, white = np.asarray(image), 1 if image.mode == "F" else 65535
+    if not 0 <= values.min() <= values.max() <= white:
+        raise ValueError(f"its values range from {values.min()} to {values.max()}, not 0 to {white}")
+    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+
+
+def to_array(image: Image.Image, channels: int, size: Size | None) -> np.ndarray:
+    """(C, H, W), upright and on white. For `size` it is scaled to cover it, and cut centrally."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode == "F" or image.mode.startswith("I"):
+        image = _to_eight_bits(image)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image.convert("L" if channels == 1 else "RGB")
+    if size and image.size != size[::-1]:
+        image = ImageOps.fit(image, size[::-1], Image.Resampling.BILINEAR)
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+
+
+def read_image(path: str | Path, channels: int, size: Size | None) -> np.ndarray:
+    try:
+        with Image.open(path) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError(f"{image.size} is past the limit of {MAX_PIXELS:,} pixels")
+            return to_array(image, channels, size)
+    except Exception as error:  # each of Pillow's decoders has its own kinds
+        raise ValueError(f"Can't read the image {path}: {error}") from error

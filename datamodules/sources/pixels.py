@@ -1,0 +1,107 @@
+"""From arrays of any dtype and axis order to images (N, C, H, W) of a known range."""
+
+import math
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import psutil
+import torch
+from numpy.typing import DTypeLike
+
+LAYOUTS = ("NCHW", "NHWC", "NHW")
+Range = tuple[float, float]
+
+
+def allocate(shape: Sequence[int], dtype: DTypeLike) -> np.ndarray:
+    """An empty array; in a temporary file if it would take much of the free memory."""
+    if math.prod(shape) * np.dtype(dtype).itemsize < psutil.virtual_memory().available / 4:
+        return np.empty(shape, dtype)
+    with tempfile.TemporaryFile() as file:
+        return np.memmap(file, dtype, "w+", shape=tuple(shape))
+
+
+def infer_layout(shape: tuple[int, ...]) -> str:
+    if len(shape) == 3:
+        return "NHW"
+    if len(shape) != 4:
+        raise ValueError(f"Images must be NCHW, NHWC or NHW, but their shape is {shape}.")
+    first, last = shape[1] in (1, 3, 4), shape[3] in (1, 3, 4)
+    if first == last:
+        raise ValueError(f"Images of shape {shape} could be NCHW or NHWC: pass `layout` to say which.")
+    return "NCHW" if first else "NHWC"
+
+
+def channels_first(images: np.ndarray, layout: str, name: str) -> np.ndarray:
+    if images.ndim != len(layout):
+        raise ValueError(f"The {name} images have shape {images.shape}, which is not {layout}.")
+    if images.dtype.kind not in "buif":
+        raise ValueError(f"The {name} images must be numbers of one size, not {images.dtype}.")
+    if images.size == 0:
+        raise ValueError(f"The {name} split is empty.")
+    return {"NCHW": images, "NHW": images[:, None], "NHWC": np.moveaxis(images, -1, 1)}[layout]
+
+
+def _chunks(images: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    step = max(1, 2**18 // images[0].size)
+    return ((start, images[start : start + step]) for start in range(0, len(images), step))
+
+
+def found_range(images: np.ndarray, name: str) -> Range:
+    low, high = math.inf, -math.inf
+    for start, chunk in _chunks(images):
+        ends = chunk.min().item(), chunk.max().item()
+        if not all(map(math.isfinite, ends)):
+            index = start + np.isfinite(chunk).all((1, 2, 3)).argmin()
+            raise ValueError(f"Image {index} of the {name} split holds NaN or infinite values.")
+        low, high = min(low, ends[0]), max(high, ends[1])
+    return low, high
+
+
+def usual_range(dtype: np.dtype, largest: float) -> Range:
+    """What values of this dtype mean when nobody says."""
+    if dtype.kind in "bf":
+        return 0, 1
+    return (0, 65535) if (dtype.kind, dtype.itemsize) == ("u", 2) and largest > 255 else (0, 255)
+
+
+def check_range(found: Range, allowed: Range, dtype: np.dtype, name: str) -> None:
+    slack = 1e-6 * (allowed[1] - allowed[0]) if dtype.kind == "f" else 0
+    if found[0] < allowed[0] - slack or found[1] > allowed[1] + slack:
+        raise ValueError(
+            f"The {name} images ({dtype}) range from {found[0]:g} to {found[1]:g}, outside "
+            f"{allowed[0]:g} to {allowed[1]:g}. Pass pixel_range=(black, white) to give their "
+            "scale, such as (0, 255) or (-1, 1)."
+        )
+
+
+def rescale(images: np.ndarray, pixel_range: Range) -> np.ndarray:
+    """uint8 if that loses nothing, else float32 in 0–1."""
+    low, high = pixel_range
+    if images.dtype == np.uint8 and pixel_range == (0, 255):
+        return images
+    # k/255 in floating point is off the 8-bit grid by a rounding error.
+    precision = np.finfo(images.dtype).eps if images.dtype.kind == "f" else 0
+    tolerance = 255 * max(float(precision) / 2, 5e-7)
+    result = allocate(images.shape, np.uint8)
+    for start, chunk in _chunks(images):
+        levels = (chunk.astype(np.float64) - low) * (255 / (high - low))
+        nearest = np.rint(levels)
+        if np.abs(levels - nearest).max() > tolerance:
+            break
+        result[start : start + len(chunk)] = nearest
+    else:
+        return result
+    result = allocate(images.shape, np.float32)
+    for start, chunk in _chunks(images):
+        result[start : start + len(chunk)] = ((chunk.astype(np.float64) - low) / (high - low)).clip(0, 1)
+    return result
+
+
+def as_tensor(images: np.ndarray) -> torch.Tensor:
+    """Contiguous, unless it is memory-mapped: then it stays on disk as it is."""
+    if not isinstance(images, np.memmap) or min(images.strides) < 0:
+        images = np.ascontiguousarray(images)
+    with warnings.catch_warnings(action="ignore"):  # about read-only arrays; we never write
+        return torch.from_numpy(images)

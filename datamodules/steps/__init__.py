@@ -1,0 +1,19 @@
+"""The preprocessing steps: standardization, contrast normalization and whitening."""
+
+from .base import FittedStep
+from .contrast import ContrastNormalize
+from .patch import PatchZCA
+from .pca import PCA
+from .standardize import Standardize
+from .stored import StoredWhitening
+from .zca import ZCA
+
+__all__ = [
+    "PCA",
+    "ZCA",
+    "ContrastNormalize",
+    "FittedStep",
+    "PatchZCA",
+    "Standardize",
+    "StoredWhitening",
+]

@@ -1,0 +1,67 @@
+"""Means and covariances in bounded memory: exact sums for 8-bit pixels, float64 for floats."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain
+
+import torch
+from torch import Tensor
+
+from ..fastmath import add_upper_gram, has_float64
+from ..linear import Affine
+
+
+def for_summing(batch: Tensor) -> Tensor:
+    return batch if has_float64(batch.device) else batch.cpu()
+
+
+def check_finite(sums: Tensor) -> None:
+    if not sums.isfinite().all():
+        raise ValueError("Can't fit statistics: the images hold NaN or infinite values.")
+
+
+@dataclass
+class Moments:
+    count: int
+    mean: Tensor  # (C, H, W)
+    covariance: Tensor  # of the flattened images, divided by count
+
+
+def moments(batches: Iterable[Tensor], affine: Affine) -> Moments:
+    """The moments of `affine(batch)`, derived from those of the values as they are stored."""
+    batches = map(for_summing, batches)
+    first = next(batches)
+    shape, size, device = first.shape[1:], first[0].numel(), first.device
+    exact = first.dtype == torch.uint8
+    # Sums about a point near the mean lose nothing to cancellation, and 128 makes uint8 int8.
+    origin = first.new_full((size,), 128) if exact else first.flatten(1).double().mean(0)
+    chunk_rows = min(max(2**24 // size, 2048), 2**16)
+    chunk = torch.empty(chunk_rows, size, dtype=origin.dtype, device=device)
+    gram = torch.zeros(size, size, dtype=torch.float64, device=device)
+    total = gram.new_zeros(size)
+    count = filled = 0
+
+    def flush() -> None:
+        add_upper_gram(gram, chunk[:filled].view(torch.int8) if exact else chunk[:filled])
+
+    for batch in chain([first], batches):
+        for rows in batch.flatten(1).split(chunk_rows):  # type: ignore[no-untyped-call]
+            if filled + len(rows) > chunk_rows:
+                flush()
+                filled = 0
+            shifted = torch.sub(rows, origin, out=chunk[filled : filled + len(rows)])
+            # At most 2¹⁶ rows of int8 sum to under 2²⁴, which float32 holds exactly.
+            total += (shifted.view(torch.int8).float() if exact else shifted).sum(0)
+            filled += len(rows)
+            count += len(rows)
+    flush()
+    check_finite(total)
+
+    offset = total / count
+    scale = affine.scale.to(device).expand(shape).flatten()
+    gram.triu_()
+    covariance = gram + gram.T
+    covariance.diagonal().div_(2)
+    covariance.addr_(offset, offset, beta=1 / count, alpha=-1).mul_(scale).mul_(scale[:, None])
+    mean = ((origin + offset).view(shape).cpu() - affine.centre) * affine.scale
+    return Moments(count, mean.to(device), covariance)

@@ -1,0 +1,66 @@
+"""Where a split's images lie, and how a batch gets from there to the device."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import psutil
+import torch
+from torch import Tensor
+
+Batch = tuple[Tensor, Tensor]
+PREFETCHED = 2
+
+
+def fits_on(device: torch.device, size: int) -> bool:
+    """Whether `size` bytes would leave most of the device's free memory to training."""
+    on_cuda = device.type == "cuda"
+    free = torch.cuda.mem_get_info(device)[0] if on_cuda else psutil.virtual_memory().available
+    return bool(size < free / 3)
+
+
+@dataclass
+class Store:
+    """A split: some `rows` of the `images`, which train and val share, so that neither is a copy."""
+
+    images: Tensor
+    labels: Tensor
+    rows: Tensor  # on the host
+    device: torch.device  # where batches go
+    streamed: bool = False  # the images are not on the device, so batches are read ahead
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: Tensor) -> Batch:
+        rows = self.rows[positions].to(self.images.device, non_blocking=True)
+        images, labels = self.images.index_select(0, rows), self.labels.index_select(0, rows)
+        if images.is_cpu and self.device.type == "cuda":
+            images = images.pin_memory()
+        return images.to(self.device, non_blocking=True), labels.to(self.device, non_blocking=True)
+
+    def readers(self, batches: Iterable[Tensor]) -> Iterator[Callable[[], Batch]]:
+        """For each tensor of positions, a function that gives its batch."""
+        if not self.streamed:
+            yield from (partial(self.take, positions) for positions in batches)
+            return
+        with ThreadPoolExecutor(1) as pool:
+            pending: deque[Future[Batch]] = deque()
+            for positions in batches:
+                pending.append(pool.submit(self.take, positions))
+                if len(pending) > PREFETCHED:
+                    yield pending.popleft().result
+            yield from (future.result for future in pending)
+
+    def mapped(self, function: Callable[[Tensor], Tensor], shape: tuple[int, ...]) -> Self:
+        """A store on the device, of `function` applied to all images."""
+        images = torch.empty(len(self), *shape, device=self.device, dtype=torch.float32)
+        for positions in torch.arange(len(self)).split(256):  # type: ignore[no-untyped-call]
+            start = int(positions[0])
+            images[start : start + len(positions)] = function(self.take(positions)[0])
+        labels = self.labels[self.rows].to(self.device)
+        rows = torch.arange(len(self))
+        return replace(self, images=images, labels=labels, rows=rows, streamed=False)

@@ -1,0 +1,67 @@
+"""The randomness of one batch."""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+
+class Draws:
+    """What a batch's steps draw from, and what they may know about the batch.
+
+    Parameters are drawn on the host and sent on without a wait, so they cost no kernel launches
+    and are the same on every device.
+
+    Attributes:
+        rng: A generator that depends on `key` alone.
+        labels: The batch's labels. MixUp and CutMix replace them.
+        rows: Each image's place in its source, where it has one.
+        epoch: The epoch, from 0.
+    """
+
+    def __init__(
+        self,
+        key: Sequence[int],
+        labels: Tensor | None = None,
+        rows: Tensor | None = None,
+        epoch: int = 0,
+    ) -> None:
+        self.rng = np.random.default_rng(key)
+        self.seed, self.labels, self.rows, self.epoch = key[0], labels, rows, epoch
+
+    def new_seed(self) -> int:
+        return int(self.rng.integers(2**32))
+
+    def normal_like(self, images: Tensor) -> Tensor:
+        """Standard normal noise, which is too large to send, so the device draws it."""
+        generator = torch.Generator(images.device).manual_seed(self.new_seed())
+        return torch.empty_like(images).normal_(generator=generator)
+
+    @contextmanager
+    def as_global_state(self, device: torch.device) -> Iterator[None]:
+        """Seed torch's, NumPy's and Python's generators for foreign code, then restore them."""
+        seed, numpy_state, python_state = self.new_seed(), np.random.get_state(), random.getstate()  # noqa: NPY002
+        on_cpu = device.type == "cpu"
+        with torch.random.fork_rng([] if on_cpu else [device], device_type=device.type):
+            torch.default_generator.manual_seed(seed)
+            if not on_cpu:
+                state = torch.Generator(device).manual_seed(seed).get_state()
+                torch.get_device_module(device).set_rng_state(state, device)
+            # All three are Mersenne Twisters, so one seed would give related streams.
+            np.random.seed(self.new_seed())  # noqa: NPY002
+            random.seed(self.new_seed())
+            try:
+                yield
+            finally:
+                np.random.set_state(numpy_state)  # noqa: NPY002
+                random.setstate(python_state)
+
+
+def send(values: NDArray[Any], device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Move drawn parameters to the device without waiting for it."""
+    return torch.from_numpy(values).to(dtype).to(device, non_blocking=True)

@@ -1,0 +1,56 @@
+"""Steps that overwrite a rectangle."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..chain import Chain, name_of
+from ..draws import Draws, send
+from ..extras import Cutout
+from ..registry import kernel
+from .boxes import draw_sides
+from .gather import Lookup, append_map
+
+
+def _cover(chain: Chain, corner: np.ndarray, sides: np.ndarray | int) -> Lookup:
+    """Masks a rectangle in each image. `corner` and `sides` are (2, N), rows first."""
+    edges = np.concatenate([corner, corner + sides])
+    top, left, bottom, right = send(edges, chain.device)[..., None, None]
+    return lambda y, x: (y, x, ((y >= top) & (y < bottom)) & ((x >= left) & (x < right)))
+
+
+@kernel(Cutout)
+def cutout(step: Cutout, chain: Chain) -> None:
+    size = np.array(chain.shape[1:])[:, None]
+
+    def draw(draws: Draws, count: int) -> Lookup:
+        return _cover(chain, draws.rng.integers(size, size=(2, count)) - step.size // 2, step.size)
+
+    append_map(chain, step, draw, fill=chain.fill(step, step.fill))
+
+
+@kernel("RandomErasing")
+def random_erasing(step: Any, chain: Chain) -> None:
+    height, width = chain.shape[1:]
+
+    def draw(draws: Draws, count: int) -> Lookup:
+        rng = draws.rng
+        sides, _ = draw_sides(
+            step, height * width, rng, count, lambda h, w: (h < height) & (w < width), (0, 0)
+        )
+        corner = rng.integers(np.array([[height], [width]]) - sides, endpoint=True)
+        return _cover(chain, corner, sides * (rng.random(count) < step.p))
+
+    def erase_with_noise(images: Tensor, draws: Draws) -> Tensor:
+        y, x = (torch.arange(side, device=images.device) for side in (height, width))
+        mask = draw(draws, len(images))(y[:, None], x)[2]
+        assert mask is not None
+        return torch.where(mask[:, None], draws.normal_like(images), images)
+
+    if step.value in (None, "random"):
+        chain.to_floats()
+        chain.append(erase_with_noise, name_of(step))
+    else:
+        append_map(chain, step, draw, fill=chain.fill(step, step.value))

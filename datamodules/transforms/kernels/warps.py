@@ -1,0 +1,89 @@
+"""Rotations and affine maps: index maps for nearest neighbours, `grid_sample` for bilinear."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..chain import Chain, name_of, to_bytes
+from ..draws import Draws, send
+from ..registry import kernel
+from .gather import Lookup, append_map, clamp_inside, has_plain_fill
+
+
+def interpolation_of(step: Any) -> object:
+    return getattr(step.interpolation, "value", step.interpolation)
+
+
+def _covers(step: Any) -> bool:
+    known = interpolation_of(step) in ("nearest", "bilinear")
+    return known and has_plain_fill(step) and not getattr(step, "expand", False)
+
+
+def _draw_matrices(step: Any, size: tuple[int, ...], draws: Draws, count: int) -> np.ndarray:
+    """(count, 2, 3): each takes an output pixel (x, y, 1) to its place in the input."""
+    rng, extent = draws.rng, np.array(size[::-1])
+    angle = np.radians(rng.uniform(*step.degrees, count))
+    shift, zoom, shear = np.zeros((count, 2)), np.ones(count), np.zeros((2, count))
+    if name_of(step) == "RandomRotation":  # the two turn opposite ways in torchvision
+        angle = -angle
+    else:
+        if step.translate is not None:
+            shift = np.rint(rng.uniform(-1, 1, (count, 2)) * step.translate * extent)
+        if step.scale is not None:
+            zoom = rng.uniform(*step.scale, count)
+        for axis, bounds in enumerate(np.reshape(step.shear or [], (-1, 2))):
+            shear[axis] = np.radians(rng.uniform(*bounds, count))
+
+    def matrices(*entries: Any) -> np.ndarray:
+        return np.stack(np.broadcast_arrays(*entries), axis=1).reshape(count, 2, 2)
+
+    cos, sin, (tan_x, tan_y) = np.cos(angle), np.sin(angle), np.tan(shear)
+    undo_shear = matrices(1 + tan_x * tan_y, tan_x, tan_y, 1)
+    linear = undo_shear @ matrices(cos, sin, -sin, cos) / zoom[:, None, None]
+    centre = (extent / 2 if step.center is None else np.array(step.center)) - 0.5
+    return np.concatenate([linear, centre[:, None] - linear @ (centre + shift)[..., None]], axis=2)
+
+
+def _apply(row: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    """One row (N, 3) of the matrices. While y and x are thin, only the last sum is full size."""
+    per_x, per_y, constant = row.T[..., None, None]
+    return torch.addcmul(constant, per_x, x) + per_y * y
+
+
+@kernel("RandomRotation", "RandomAffine", covers=_covers)
+def warp(step: Any, chain: Chain) -> None:
+    height, width = size = chain.shape[1:]
+    fill = chain.fill(step, step.fill)
+
+    def draw_nearest(draws: Draws, count: int) -> Lookup:
+        to_x, to_y = send(_draw_matrices(step, size, draws, count), chain.device).unbind(1)
+        return lambda y, x: clamp_inside(
+            _apply(to_y, y, x).round_(), _apply(to_x, y, x).round_(), height, width
+        )
+
+    rows = torch.arange(height, device=chain.device).float().view(1, -1, 1)
+    columns = torch.arange(width, device=chain.device).float().view(1, 1, -1)
+
+    def coverage(grid: Tensor, side: int) -> Tensor:
+        """How much of a sample's weight falls on the image along one axis."""
+        return grid.abs().mul_(-side / 2).add_((side + 1) / 2).clamp_(0, 1)
+
+    def bilinear(images: Tensor, draws: Draws) -> Tensor:
+        matrices = _draw_matrices(step, size, draws, len(images))
+        matrices[..., 2] += [(1 - width) / 2, (1 - height) / 2]
+        to_grid = send(matrices * [[2 / width], [2 / height]], chain.device)
+        x, y = (_apply(row, rows, columns) for row in to_grid.unbind(1))
+        grid = torch.view_as_real(torch.complex(x, y))  # interleaves faster than `stack`
+        warped = F.grid_sample(images.float(), grid, align_corners=False)
+        if step.fill is not None:  # torchvision fades the border into the fill, also into 0
+            covered = coverage(x, width).mul_(coverage(y, height))[:, None]
+            warped = warped * covered if fill is None else (warped - fill).mul_(covered).add_(fill)
+        return warped if images.is_floating_point() else to_bytes(warped.round_())
+
+    if interpolation_of(step) == "nearest":
+        append_map(chain, step, draw_nearest, fill=fill)
+    else:
+        chain.append(bilinear, name_of(step))

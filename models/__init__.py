@@ -1,0 +1,7 @@
+"""Networks, optimizers, and the one LightningModule that trains them."""
+
+from .classifier import Classifier, DivergedError, NothingToTrainError
+from .muon import Muon
+from .schedules import Schedule
+
+__all__ = ["Classifier", "DivergedError", "Muon", "NothingToTrainError", "Schedule"]

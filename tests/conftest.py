@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WHITELIGHT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "WHITELIGHT_DATA" not in os.environ:
+        pytest.skip("WHITELIGHT_DATA doesn't point to CIFAR-10 and MNIST")
+    return Path(os.environ["WHITELIGHT_DATA"])
+
+
+@pytest.fixture(params=["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.mps.is_available()])
+def device(request):
+    return torch.device(request.param)

@@ -1,0 +1,126 @@
+import os
+import struct
+import unicodedata
+import zlib
+
+import numpy as np
+import pytest
+from helpers import pictures
+from PIL import Image
+
+from whitelight.datamodules import sources
+from whitelight.datamodules.sources import folder
+
+COLOR = pictures(1, (3, 6, 8))[0].permute(1, 2, 0).numpy()
+GREY = COLOR[..., :1].repeat(3, 2)
+
+
+def put(path, image=None, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (image or Image.fromarray(COLOR)).save(path, **options)
+
+
+def rotated():
+    exif = Image.Exif()
+    exif[0x0112] = 6  # to be turned clockwise
+    return Image.fromarray(np.rot90(COLOR)), {"exif": exif}
+
+
+@pytest.mark.parametrize(
+    ("name", "image", "options", "expected"),
+    [
+        *((name, Image.fromarray(COLOR), {}, COLOR) for name in ("a.PNG", "ü b.bmp", "deep/a.tif")),
+        ("a.webp", Image.fromarray(COLOR), {"lossless": True}, COLOR),
+        ("a.png", Image.fromarray(COLOR).convert("RGBA"), {}, COLOR),
+        ("a.png", Image.new("RGBA", (8, 6), (9, 9, 9, 0)), {}, np.full_like(COLOR, 255)),
+        ("a.gif", Image.fromarray(COLOR).quantize(), {}, COLOR),
+        ("a.tiff", Image.fromarray(COLOR).convert("CMYK"), {}, COLOR),
+        ("a.png", Image.fromarray(GREY[..., 0]), {}, GREY),
+        ("a.png", Image.fromarray(GREY[..., 0]).convert("LA"), {}, GREY),
+        *((f"a.{kind}", Image.fromarray(GREY[..., 0].astype("u2") * 257), {}, GREY) for kind in ("png", "tif", "pgm")),
+        ("a.tif", Image.fromarray(GREY[..., 0] / np.float32(255)), {}, GREY),
+        ("a.png", *rotated(), COLOR),
+    ],
+)
+def test_every_kind_of_file_gives_the_same_pixels(name, image, options, expected, tmp_path):
+    put(tmp_path / "cat" / name, image, **options)
+    put(tmp_path / "dog/clean.png")
+    images = sources.Folder(tmp_path).load().splits["train"].images
+    np.testing.assert_array_equal(images[0].permute(1, 2, 0), expected)
+
+
+def test_a_tree_as_people_keep_it(tmp_path):
+    for path in (
+        *("Train/bee/1.jpg", "Train/café/1.png", "Train/café/2.JPEG", "Train/wasp/1.png"),
+        *(f"valid/{unicodedata.normalize('NFD', 'café')}/1.png", "test/wasp/1.png"),
+        *("Train/.ipynb_checkpoints/1.png", "__MACOSX/Train/1.png"),
+    ):
+        put(tmp_path / path, Image.new("RGB", (len(path), 30), "red"))
+    for junk in ("Train/bee/._1.jpg", "Train/bee/Thumbs.db", "Train/.DS_Store", "README.txt"):
+        (tmp_path / junk).write_text("junk")
+    data = sources.Folder(tmp_path, size=(4, 5)).load()
+    assert data.classes == ["bee", "café", "wasp"]
+    labels = {name: split.labels.tolist() for name, split in data.splits.items()}
+    assert labels == {"train": [0, 1, 1, 2], "val": [1], "test": [2]}
+    assert data.splits["train"].images.shape == (4, 3, 4, 5)
+    with pytest.raises(ValueError, match="pass `size`"):
+        sources.Folder(tmp_path).load()
+
+
+def test_a_class_may_be_called_train(tmp_path):
+    for name in ("bus", "test", "train"):
+        put(tmp_path / name / "1.png")
+    assert sources.Folder(tmp_path).load().classes == ["bus", "test", "train"]
+
+
+def test_the_second_load_decodes_nothing_but_notices_a_replaced_file(tmp_path, monkeypatch):
+    for name in ("a/1.bmp", "b/1.bmp"):
+        put(tmp_path / name)
+    first = sources.Folder(tmp_path).load().splits["train"].images
+    with monkeypatch.context() as patch:
+        patch.delattr(folder, "read_image")
+        assert sources.Folder(tmp_path).load().splits["train"].images.equal(first)
+    before = (tmp_path / "a/1.bmp").stat()
+    put(tmp_path / "a/1.bmp", Image.new("RGB", (8, 6)))
+    os.utime(tmp_path / "a/1.bmp", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert not sources.Folder(tmp_path).load().splits["train"].images[0].any()
+
+
+def claiming(png, side):
+    header = b"IHDR" + struct.pack(">2I", side, side) + png[24:29]
+    return png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda png: png[:80], "truncated"),
+        (lambda png: b"", "identify"),
+        (lambda png: claiming(png, 9000), "past the limit"),
+        (lambda png: claiming(png, 100_000), "exceeds limit"),
+    ],
+)
+def test_a_broken_image_is_named(damage, cause, tmp_path):
+    for name in ("a/1.png", "b/2.png"):
+        put(tmp_path / name)
+    (tmp_path / "b/2.png").write_bytes(damage((tmp_path / "b/2.png").read_bytes()))
+    with pytest.raises(ValueError, match=rf"2\.png.*{cause}"):
+        sources.Folder(tmp_path).load()
+
+
+@pytest.mark.parametrize(
+    ("paths", "cause"),
+    [
+        ([], "no folders with images"),
+        (["1.png", "a/1.png"], "has no class"),
+        (["a/1.png"], "single class"),
+        (["train/a/1.png", "extra/a/1.png"], "either class folders"),
+        (["val/a/1.png", "test/a/1.png"], "either class folders"),
+        (["train/a/1.png", "train/b/1.png", "test/1.png"], "has no class"),
+    ],
+)
+def test_an_unclear_tree_names_its_cause(paths, cause, tmp_path):
+    for path in paths:
+        put(tmp_path / path)
+    with pytest.raises(ValueError, match=cause):
+        sources.Folder(tmp_path).load()

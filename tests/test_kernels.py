@@ -1,0 +1,197 @@
+"""One contract for every kernel: torchvision's results, and torchvision's distributions."""
+
+import random
+
+import pytest
+import torch
+import torchvision.transforms as v1
+from helpers import pictures
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+from torchvision.transforms import InterpolationMode, v2
+
+from whitelight.datamodules import AlternatingFlip, ContrastNormalize, Cutout, FittedStep, Pipeline
+from whitelight.datamodules.transforms.draws import Draws
+from whitelight.datamodules.transforms.pipeline import finish, start_chain
+from whitelight.datamodules.transforms.registry import KERNELS, walk
+
+SHAPE = (3, 9, 12)
+BILINEAR = InterpolationMode.BILINEAR
+MODES = ["constant", "edge", "reflect", "symmetric"]
+
+
+def fixed_steps(t, fill):
+    """Steps whose draws are pinned, so that every pixel can be compared."""
+    return [
+        t.RandomHorizontalFlip(1),
+        t.RandomVerticalFlip(1),
+        t.RandomHorizontalFlip(0),
+        *(t.Pad([1, 2, 3, 4], fill, mode) for mode in MODES),
+        t.Pad([2, 1]),
+        *(t.RandomCrop((15, 16), [1, 2, 3, 4], fill=fill, padding_mode=mode) for mode in MODES),
+        *(t.CenterCrop(size) for size in (4, (6, 7), (12, 5), (14, 15))),
+        *(t.Resize(size, mode) for size in (5, (14, 7)) for mode in (BILINEAR, InterpolationMode.NEAREST)),
+        *(t.RandomResizedCrop(size, (1, 1), (4 / 3, 4 / 3)) for size in (5, (20, 13), 120)),
+        t.RandomResizedCrop(5, (2, 2), (0.5, 0.5), antialias=False),  # no try fits
+        t.RandomResizedCrop(6, (2, 2), (2, 3), InterpolationMode.BICUBIC),
+        *(t.RandomRotation((a, a), fill=fill) for a in (17, -140, 180)),
+        t.RandomRotation((25, 25), center=[2, 3]),
+        *(t.RandomRotation((25, 25), BILINEAR, fill=value) for value in (0, fill)),
+        *(
+            t.RandomAffine((20, 20), None, (1.2, 1.2), (9, 9, -14, -14), mode, fill, [5, 3])
+            for mode in (InterpolationMode.NEAREST, BILINEAR)
+        ),
+        *(t.ColorJitter(**{name: (f, f)}) for name in ("brightness", "contrast", "saturation") for f in (0.4, 1.7)),
+        *(t.ColorJitter(hue=(turn, turn)) for turn in (-0.4, 0.13, 0.5)),
+        t.Grayscale(),
+        t.Grayscale(3),
+        t.RandomGrayscale(1),
+        t.RandomApply([t.RandomVerticalFlip(1), t.Grayscale(3)], 1),
+        t.RandomChoice([t.RandomVerticalFlip(1), t.Grayscale(3)], [0, 1]),
+        t.ConvertImageDtype(torch.float32),
+    ]
+
+
+def float_steps(t):
+    matrix = torch.randn(324, 324, generator=torch.Generator().manual_seed(0)) / 18
+    return [t.Normalize([0.1, 0.2, 0.3], [0.5, 1, 2]), t.LinearTransformation(matrix, matrix[0])]
+
+
+def random_steps(t):
+    return [
+        t.RandomHorizontalFlip(0.3),
+        t.RandomVerticalFlip(),
+        t.RandomCrop(7),
+        t.RandomCrop((9, 12), [1, 2, 3, 0], fill=200),
+        t.RandomCrop((12, 10), pad_if_needed=True, padding_mode="reflect"),
+        t.RandomResizedCrop(6),
+        t.RandomResizedCrop((4, 7), (0.7, 1), (0.3, 1)),
+        t.RandomRotation((-10, 50)),
+        t.RandomAffine(15, (0.3, 0.1), (0.7, 1.3), (0, 20, -5, 30), fill=90),
+        t.ColorJitter(0.8, 0.9, 0.7, 0.3),
+        t.RandomGrayscale(0.3),
+        t.RandomErasing(0.7, value=[250, 0, 9]),
+        t.RandomErasing(1, (0.5, 0.9), (0.2, 0.6)),
+        t.RandomApply([t.RandomRotation(40), t.RandomVerticalFlip()], 0.3),
+        t.RandomChoice([t.RandomRotation(40), t.Grayscale(3), t.RandomCrop((9, 12), 2)], [3, 1, 2]),
+    ]
+
+
+TO_FLOATS = v2.ToDtype(torch.float32, scale=True)
+FIXED = [
+    *([step] for t in (v1, v2) for step in fixed_steps(t, 70)),
+    *([TO_FLOATS, step] for t in (v1, v2) for step in [*fixed_steps(t, 0.3), *float_steps(t)]),
+    [v2.Pad(2, (9, 99, 199)), v2.RandomRotation((30, 30), fill=50), v2.CenterCrop(15)],
+    [v2.ToImage(), v2.ToPureTensor(), nn.Identity(), TO_FLOATS, v2.ToDtype(torch.uint8, scale=True), v2.Pad(1, 9)],
+]
+RANDOM = [
+    *([step] for t in (v1, v2) for step in random_steps(t)),
+    [Cutout(4, 30)],
+    [Cutout(5)],
+    [TO_FLOATS, v2.GaussianNoise(0.1, 0.4)],
+    [TO_FLOATS, v2.GaussianNoise(0.1, 0.4, clip=False)],
+    [TO_FLOATS, v2.RandomErasing(value="random")],
+    [TO_FLOATS, v1.RandomErasing(value="random")],
+    [TO_FLOATS, v2.RandomApply([v2.GaussianNoise()])],
+    [v2.RandomRotation(30), v2.RandomHorizontalFlip(), v2.RandomCrop(8, 3), v2.RandomErasing()],
+]
+
+
+def label(steps):
+    return "-".join(type(step).__name__ for step in steps)
+
+
+def by_torchvision(steps, images):
+    random.seed(0)
+    return torch.stack([TO_FLOATS(v1.Compose(steps)(image)) for image in images])
+
+
+def by_kernels(steps, images):
+    pipeline = Pipeline(steps, seed=0)
+    kept = images.clone()
+    result = pipeline(images)
+    assert "per image" not in str(pipeline)
+    assert torch.equal(images, kept)
+    return result.cpu()
+
+
+def test_the_contract_covers_every_kernel():
+    elsewhere = {AlternatingFlip, ContrastNormalize, FittedStep}
+    from_pillow = {v1.ToTensor, v2.ToTensor, v1.PILToTensor, v2.PILToTensor}  # in test_fallback
+    assert set(KERNELS) == {type(step) for step in walk([FIXED, RANDOM])} | elsewhere | from_pillow
+
+
+@pytest.mark.parametrize("steps", FIXED, ids=label)
+def test_results(steps, device):
+    images = pictures(6, SHAPE)
+    images[0, :, :3] = torch.tensor([0, 128, 255])[:, None]  # grey pixels have no hue
+    found, expected = by_kernels(steps, images.to(device)), by_torchvision(steps, images)
+    assert found.shape == expected.shape
+    difference = (found - expected).abs()
+    # On 8 bits a rounding may fall the other way, and torchvision's resize rounds twice.
+    assert difference.max() <= (1e-4 if steps[0] is TO_FLOATS else 1.01 / 255)
+    assert (difference > 1e-4).float().mean() < (0.35 if "Resize" in label(steps) else 0.05)
+
+
+@pytest.mark.parametrize("steps", RANDOM, ids=label)
+def test_distributions(steps, device):
+    images = pictures(1, SHAPE).expand(1500, -1, -1, -1)
+    found, expected = by_kernels(steps, images.to(device)), by_torchvision(steps, images)
+    assert found.shape == expected.shape
+    for power in (1, 2):  # each pixel's first two moments, within five standard errors
+        ours, theirs = ((x - expected.mean(0)) ** power for x in (found, expected))
+        standard_error = ((ours.var(0) + theirs.var(0)) / len(images)).sqrt()
+        assert ((ours.mean(0) - theirs.mean(0)).abs() <= 5 * standard_error + 1e-3).all()
+
+
+@pytest.mark.parametrize("steps", FIXED + RANDOM, ids=label)
+def test_no_kernel_reads_back_from_the_device(steps, monkeypatch):
+    """Meta tensors have no values, so anything that would wait for a GPU raises."""
+    monkeypatch.setattr(Draws, "normal_like", lambda self, images: torch.empty_like(images))
+    assert Pipeline(steps)(torch.empty(5, *SHAPE, dtype=torch.uint8, device="meta")).is_meta
+
+
+INDEX_MAPS = st.one_of(
+    st.builds(v2.RandomHorizontalFlip),
+    st.builds(v2.RandomVerticalFlip),
+    st.builds(v2.RandomRotation, st.integers(0, 180), fill=st.integers(0, 255)),
+    st.builds(v2.Pad, st.integers(0, 3), st.integers(0, 255), st.sampled_from(MODES)),
+    st.builds(v2.RandomCrop, st.integers(1, 9), st.integers(0, 2), st.just(True), st.integers(0, 255)),
+    st.builds(v2.RandomErasing, value=st.integers(0, 255)),
+    st.builds(Cutout, st.integers(1, 5), st.integers(0, 255)),
+)
+
+
+@given(
+    steps=st.lists(INDEX_MAPS, min_size=2, max_size=5),
+    shape=st.tuples(st.integers(1, 4), st.integers(1, 9), st.integers(1, 9)),
+    as_floats=st.booleans(),
+)
+def test_fused_maps_equal_the_maps_one_by_one(steps, shape, as_floats):
+    images = torch.randint(256, (7, *shape), dtype=torch.uint8)
+    one_by_one, draws = images / 255, Draws([1])
+    for step in steps:
+        one_by_one = finish(start_chain(one_by_one.shape[1:], torch.float32, images.device), [step])(one_by_one, draws)
+    images = images / 255 if as_floats else images
+    fused = finish(start_chain(shape, images.dtype, images.device), steps)
+    assert len(fused.stages[0].names) == len(steps)
+    torch.testing.assert_close(fused(images, Draws([1])), one_by_one)
+
+
+@pytest.mark.parametrize(
+    ("steps", "cause"),
+    [
+        ([v2.RandomCrop(20)], "larger than the images"),
+        ([v2.Pad(1, 0.5)], "8-bit units"),
+        ([TO_FLOATS, v2.Pad(1, 128)], "pixels are 0–1"),
+        ([v2.ToDtype(torch.float32)], "scale=True"),
+        ([v2.Normalize([0, 0], [1, 1])], "3 channels"),
+        ([v2.RandomHorizontalFlip], "pass an instance"),
+        (["flip"], "must be a transform"),
+        ([AlternatingFlip()], "DataModule"),
+    ],
+)
+def test_senseless_lists_name_their_cause(steps, cause):
+    with pytest.raises(ValueError, match=cause):
+        Pipeline(steps)(pictures(2, SHAPE))

@@ -1,0 +1,106 @@
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import error, pictures, unit
+
+from whitelight.models import Classifier, Muon, Schedule, networks
+from whitelight.models.views import averaged_logits, resized
+
+NETWORKS = [
+    networks.cnn,
+    networks.linear,
+    networks.resnet18,
+    networks.wide_resnet,
+    networks.SpeedNet,
+    partial(networks.torchvision_classifier, name="shufflenet_v2_x0_5"),
+]
+
+
+@pytest.mark.parametrize("build", NETWORKS)
+@pytest.mark.parametrize("shape", [(1, 8, 8), (3, 13, 34)])
+def test_every_network_takes_any_size_and_all_its_parameters_learn(build, shape):
+    network, images = build(shape, 7), torch.randn(4, *shape)
+    if hasattr(network, "fit"):
+        network.fit([(images, None)])
+    logits = network(images)
+    assert logits.shape == (4, 7)
+    logits.square().sum().backward()
+    assert all(p.grad.any() for p in network.parameters() if p.requires_grad)
+
+
+@pytest.mark.parametrize(("widen", "millions"), [(2, 1.47), (10, 36.48)])
+def test_wide_resnets_have_the_published_size(widen, millions):
+    with torch.device("meta"):
+        network = networks.wide_resnet((3, 32, 32), 10, widen=widen)
+    assert round(sum(p.numel() for p in network.parameters()) / 1e6, 2) == millions
+
+
+@pytest.mark.parametrize(("distance", "power"), [("squared", 2), ("absolute", 1)])
+def test_nearest_mean_is_its_formula_and_never_picks_an_empty_class(distance, power):
+    images, labels = pictures(60), torch.arange(60) % 3
+    network = networks.NearestMean((3, 8, 8), 4, distance=distance)
+    network.fit(zip((images / 255).split(25), labels.split(25), strict=True))
+    means = np.stack([unit(images)[labels == label].mean(0) for label in range(3)])
+    expected = (abs(unit(images)[:, None] - means) ** power).mean((2, 3, 4))
+    assert error(-network(images / 255)[:, :3], expected) < 1e-5
+    assert network(torch.zeros(1, 3, 8, 8)).argmax() != 3
+
+
+def test_speednets_first_layer_whitens_patches():
+    images = torch.randn(300, 3, 9, 9).cumsum(3)
+    network = networks.SpeedNet((3, 9, 9), 2, fit_images=200)
+    network.fit((batch, None) for batch in images.split(64))
+    features = F.conv2d(images[:200], network.whitening).transpose(0, 1).flatten(1)
+    assert error(features[:12] @ features[:12].T / features.shape[1], torch.eye(12)) < 0.01
+    assert error(features[12:], -features[:12]) < 1e-6
+
+
+@pytest.mark.parametrize("shape", [(8, 4, 3, 3), (30, 1, 3, 3)])
+def test_muon_steps_against_a_float64_reference(shape):
+    weight = torch.nn.Parameter(torch.randn(shape).contiguous(memory_format=torch.channels_last))
+    optimizer, velocity = Muon([("weight", weight)], lr=0.3, momentum=0.5), 0
+    for _ in range(3):
+        weight.grad = torch.randn(shape)
+        before, gradient = (t.detach().double().flatten(1).numpy() for t in (weight, weight.grad))
+        velocity = 0.5 * velocity + gradient
+        left, values, right = np.linalg.svd(gradient + 0.5 * velocity, full_matrices=False)
+        values /= np.linalg.norm(values)
+        for _ in range(3):
+            values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+        optimizer.step()
+        moved = before * shape[0] ** 0.5 / np.linalg.norm(before) - weight.detach().flatten(1).numpy()
+        assert error(moved, 0.3 * (left * values) @ right) < 0.05  # it works in bfloat16
+
+
+def test_schedules():
+    assert [Schedule("linear", warmup=0.4)(step, 5) for step in range(5)] == pytest.approx([0.5, 1, 1, 2 / 3, 1 / 3])
+    assert [Schedule("cosine", floor=0.5)(step, 3) for step in range(3)] == pytest.approx([1, 0.875, 0.625])
+
+
+def test_progressive_resizing():
+    sizes = [resized(torch.zeros(1, 1, 32, 16), [0.5, 1], done).shape[2:] for done in (0, 0.49, 0.5, 0.99)]
+    assert sizes == [(16, 8), (16, 8), (32, 16), (32, 16)]
+
+
+@pytest.mark.parametrize(
+    ("mode", "shares"),
+    [
+        ("flip", {(2, 1): 1 / 2, (2, 4): 1 / 2}),
+        ("shift", {(2, 1): 1 / 2, (1, 0): 1 / 4, (3, 2): 1 / 4}),
+        ("flip_shift", {(2, 1): 1 / 4, (2, 4): 1 / 4} | dict.fromkeys([(1, 0), (1, 3), (3, 2), (3, 5)], 1 / 8)),
+    ],
+)
+def test_test_time_augmentation_weighs_its_views(mode, shares):
+    images = torch.rand(3, 1, 5, 6)
+    found = averaged_logits(lambda view: view[..., 2, 1], images, images[..., 2, 1], mode)
+    torch.testing.assert_close(found, sum(share * images[..., y, x] for (y, x), share in shares.items()))
+
+
+def test_the_classifier_refuses_raw_pixels():
+    classifier = Classifier(networks.linear)
+    classifier.build((3, 8, 8), 2)
+    with pytest.raises(ValueError, match="raw pixels"):
+        classifier(pictures(1))

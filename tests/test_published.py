@@ -1,0 +1,120 @@
+"""The well-known data sets: their readers on small files, and their published values."""
+
+import struct
+from urllib.error import URLError
+
+import numpy as np
+import pytest
+import scipy.io
+import torch
+from helpers import collect, error, pictures, reference_standardize, reference_zca, train, unit
+from torchvision import datasets
+from torchvision.transforms import v2
+
+from whitelight.datamodules import ZCA, ImageDataModule, Standardize, sources
+from whitelight.models.networks import NearestMean
+
+COLOR, LABELS = pictures(10, (3, 32, 32)).numpy(), np.arange(10, dtype=np.uint8)
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    def fail(*args, **kwargs):
+        raise URLError("no network")
+
+    for kind in (datasets.CIFAR10, datasets.MNIST, datasets.SVHN):
+        monkeypatch.setattr(kind, "download", fail)
+
+
+def write_cifar(root):
+    (root / "cifar-10-batches-bin").mkdir()
+    for name in (*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"):
+        np.column_stack([LABELS, COLOR.reshape(10, -1)]).tofile(root / f"cifar-10-batches-bin/{name}.bin")
+    return root / "cifar-10-batches-bin/data_batch_3.bin"
+
+
+def write_idx(root, name="MNIST"):
+    raw = root / name / "raw"
+    raw.mkdir(parents=True)
+    for split in ("train", "t10k"):
+        (raw / f"{split}-images-idx3-ubyte").write_bytes(struct.pack(">4I", 2051, 10, 32, 32) + COLOR[:, 0].tobytes())
+        (raw / f"{split}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 2049, 10) + LABELS.tobytes())
+    return raw / "train-images-idx3-ubyte"
+
+
+def test_each_reader_gives_its_files_pixels(tmp_path, offline, monkeypatch):
+    write_cifar(tmp_path), write_idx(tmp_path), write_idx(tmp_path, "FashionMNIST")
+    for split in ("train", "test"):  # SVHN labels the digit 0 as 10
+        arrays = {"X": COLOR.transpose(2, 3, 1, 0), "y": np.where(LABELS, LABELS, 10)[:, None]}
+        scipy.io.savemat(tmp_path / f"{split}_32x32.mat", arrays)
+    monkeypatch.setattr(datasets.SVHN, "_check_integrity", lambda self: True)
+
+    def hundred(self, root, train, download):
+        self.data, self.targets = COLOR.transpose(0, 2, 3, 1), LABELS.tolist()
+        self.classes = [f"class {n}" for n in range(100)]
+
+    monkeypatch.setattr(datasets.CIFAR100, "__init__", hundred)
+    for kind in (sources.CIFAR10, sources.CIFAR100, sources.SVHN, sources.MNIST, sources.FashionMNIST):
+        data = kind(tmp_path).load()
+        np.testing.assert_array_equal(data.splits["test"].images, COLOR[:, : 1 if "MNIST" in kind.__name__ else 3])
+        assert data.splits["test"].labels.tolist() == list(range(10))
+        assert len(data.classes) == (100 if kind is sources.CIFAR100 else 10)
+
+
+@pytest.mark.parametrize("name", ["CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "SVHN"])
+def test_a_failed_download_says_what_to_do(name, tmp_path, offline):
+    with pytest.raises(ValueError, match=rf"no network.*\nPut .* in {tmp_path}, or use data=digits"):
+        getattr(sources, name)(tmp_path).load()
+
+
+@pytest.mark.parametrize(("write", "kind"), [(write_cifar, sources.CIFAR10), (write_idx, sources.MNIST)])
+def test_truncated_and_missing_files(write, kind, tmp_path, offline):
+    path = write(tmp_path)
+    path.write_bytes(path.read_bytes()[:-5])
+    with pytest.raises(ValueError, match="truncated"):
+        kind(tmp_path).load()
+    path.unlink()
+    with pytest.raises(ValueError, match=path.name):
+        kind(tmp_path).load()
+
+
+@pytest.mark.parametrize(
+    ("kind", "mean", "std", "digits"),
+    [
+        (sources.CIFAR10, [0.491400, 0.482158, 0.446531], [0.247032, 0.243485, 0.261588], 6),
+        (sources.MNIST, [0.1307], [0.3081], 4),
+    ],
+)
+def test_channel_statistics(kind, mean, std, digits, real_data):
+    step = Standardize()
+    ImageDataModule(kind(real_data), augment=[v2.RandomRotation(30)], preprocess=[step], val_size=0).setup()
+    assert step.mean.flatten().round(decimals=digits).tolist() == mean
+    assert step.std.flatten().round(decimals=digits).tolist() == std
+
+
+def test_mnist_nearest_mean(real_data, tmp_path):
+    metrics = train(tmp_path, "data=mnist", "model=nearest_mean", "preprocess=none", "val_size=0")
+    assert (round(metrics["test_accuracy"] * 10_000), metrics["test_count"]) == (8203, 10_000)
+
+
+def test_mnist_three_against_seven(real_data):
+    pairs = {
+        name: (split.images[keep], split.labels[keep])
+        for name, split in sources.MNIST(real_data).load().splits.items()
+        if (keep := torch.isin(split.labels, torch.tensor([3, 7]))).any()
+    }
+    data = ImageDataModule(sources.Arrays(**pairs), val_size=0)
+    network = NearestMean(data.shape, 2, distance="absolute")
+    network.fit(data.batches("train"))
+    images, labels = collect(data.batches("test"))
+    assert labels[network(images).argmax(1) == labels].bincount().tolist() == [926, 1013]
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_zca_on_cifar10_at_the_smallest_eps(mirror, real_data, device):
+    splits = sources.CIFAR10(real_data).load().splits
+    fitted, test = (split.images[:n] for split, n in zip(splits.values(), (8000, 256), strict=True))
+    source = sources.Arrays((fitted, splits["train"].labels[:8000]), (test, splits["test"].labels[:256]))
+    data = ImageDataModule(source, preprocess=[Standardize(), ZCA(1e-5, mirror=mirror)], val_size=0)
+    standardized = [reference_standardize(unit(fitted), unit(x)) for x in (fitted, test)]
+    assert error(next(data.batches("test", device))[0], reference_zca(*standardized, 1e-5, mirror=mirror)) < 1e-4

@@ -1,0 +1,205 @@
+"""`train.py`, from overrides to a run's folder."""
+
+import csv
+import shutil
+from contextlib import nullcontext
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from helpers import ROOT, TINY, pictures, read_metrics, run, same_weights, train, train_command, weights
+
+from whitelight.app import formats
+from whitelight.app.settings import compose
+from whitelight.models.networks import cnn
+
+
+def test_the_demo_reaches_97_percent_and_says_only_what_matters(tmp_path):
+    result = run(train_command(tmp_path, "data=digits"))
+    metrics = read_metrics(tmp_path)
+    assert metrics["test_accuracy"] >= 0.97
+    assert metrics["test_count"] == 359
+    assert f"{metrics['test_accuracy']:.2%}" in result.stdout
+    assert str(tmp_path) in result.stdout
+    known = ("Fitting", "epoch", "validation accuracy", "test accuracy", "time", "files")
+    assert all(line.startswith(known) for line in (result.stdout + result.stderr).splitlines())
+    assert yaml.safe_load((tmp_path / "config.yaml").read_text())["preprocess"]["zca"]["eps"] > 0
+    with (tmp_path / "metrics.csv").open() as file:
+        assert {"train_loss", "val_accuracy", "test_accuracy"} <= set(next(csv.reader(file)))
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "augment=rotate_flip_crop preprocess=standardize memory_format=contiguous logger=tensorboard",
+        "augment=alternate_shift preprocess=pca optimizer=adamw schedule.decay=cosine",
+        "augment=shift preprocess=patch_zca optimizer=sgd schedule.warmup=0.1 logger=none",
+        "preprocess=kip augment=flip_shift trainer.precision=bf16-true",
+        "preprocess.zca=null resize=[0.75,1] average_weights=0.5 trainer.precision=32-true",
+        "batch_size=431 trainer.max_epochs=5",  # the last batch is one image
+        "trainer.accumulate_grad_batches=2 batch_size=64 trainer.num_sanity_val_steps=1",
+    ],
+)
+def test_settings_combine_and_learn(overrides, tmp_path):
+    metrics = train(tmp_path, *TINY, "batch_size=32", *overrides.split())
+    assert metrics["test_accuracy"] > 0.3
+    assert bool(list(tmp_path.glob("events.*"))) == ("tensorboard" in overrides)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "model=linear",
+        "model=nearest_mean model.distance=absolute preprocess=none",
+        "model=speednet model.widths=[16,32]",
+        "model=wide_resnet model.depth=10 model.widen=1",
+        "model=resnet18 optimizer=adamw",
+    ],
+)
+def test_every_model_learns(model, tmp_path):
+    metrics = train(tmp_path, "data=digits", "trainer.max_epochs=1", "batch_size=32", *model.split())
+    assert metrics["test_accuracy"] > 0.7
+    assert weights(tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a compiler")
+def test_a_compiled_run_keeps_its_parameter_names(tmp_path):
+    options = ["data=digits", "model=linear", "drop_last=true", "val_size=0", "+trainer.inference_mode=false"]
+    plain, compiled = (train(tmp_path / flag, *options, f"compile={flag}") for flag in ("false", "true"))
+    assert compiled["test_accuracy"] == pytest.approx(plain["test_accuracy"], abs=0.02)
+    assert weights(tmp_path / "true").keys() == weights(tmp_path / "false").keys()
+
+
+def test_tta_is_reported_beside_the_plain_accuracy(tmp_path, capsys):
+    plain, both = train(tmp_path / "plain", *TINY), train(tmp_path / "tta", *TINY, "tta=flip")
+    assert both["test_accuracy"] == plain["test_accuracy"] != both["test_accuracy_tta"]
+    assert f"{both['test_accuracy_tta']:.2%}" in capsys.readouterr().out
+
+
+def test_without_a_test_split_a_run_says_so(tmp_path, capsys):
+    np.savez(tmp_path / "d.npz", x_train=pictures(60, (3, 6, 9)), y_train=np.arange(60) % 2)
+    metrics = train(tmp_path / "run", "data=arrays", f"data.path={tmp_path}/d.npz", "trainer.max_epochs=1")
+    assert (metrics["val_count"], "test_accuracy" in metrics) == (6, False)
+    assert "no test split" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("data", ["mnist", "svhn", "digits"])
+def test_digits_are_never_mirrored(data):
+    assert "Flip" not in str(compose([f"data={data}"])["augment"])
+    assert "Flip" in str(compose([f"data={data}", "augment=flip_shift"])["augment"])
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "conf/experiment").rglob("*.yaml")), ids=lambda p: p.stem)
+def test_every_experiment_composes(path):
+    name = path.relative_to(ROOT / "conf/experiment").with_suffix("")
+    assert compose([f"experiment={name}"]) != compose([])
+
+
+@pytest.mark.parametrize(
+    ("override", "words"),
+    [
+        ("batch_size=0", "batch_size"),
+        ("val_size=2.5", "val_size"),
+        ("seed=abc", "seed"),
+        ("memory_format=nhwc", "memory_format"),
+        ("preprocess.zca.eps=-1", "preprocess.zca: eps"),
+        ("+preprocess.zca.epsilon=1", "preprocess.zca: .*epsilon"),
+        ("+batchsize=3", "batchsize is not a setting"),
+        ("optimizer.lr=-1", "optimizer.lr"),
+        ("optimizer.momentum=2", "optimizer: momentum"),
+        ("model.widths=[]", "model"),
+        ("schedule.decay=fast", "schedule: decay"),
+        ("label_smoothing=2", "label_smoothing"),
+        ("trainer.max_epochs=0", "trainer.max_epochs"),
+        ("trainer.accelerator=tpu", "trainer.accelerator"),
+        ("trainer.devices=0", "trainer.devices"),
+        ("trainer.precision=8", "trainer: Precision"),
+        ("resume=nowhere", "no checkpoint at nowhere"),
+        ("data=folder", "data.path needs a value"),
+    ],
+)
+def test_a_senseless_setting_fails_before_training_in_one_line(override, words, tmp_path):
+    with pytest.raises(SystemExit, match=rf"^Error: .*{words}.*$"):
+        train(tmp_path, "data=digits", override)
+    assert not (tmp_path / "checkpoints").exists()
+
+
+def test_a_mistyped_key_is_named(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        train(tmp_path, "batchsize=3")
+    assert "Could not override 'batchsize'" in capsys.readouterr().err
+
+
+def test_a_loss_that_turns_nan_stops_the_run(tmp_path):
+    with pytest.raises(SystemExit, match="diverged"):
+        train(tmp_path, *TINY, "optimizer=sgd", "optimizer.lr=1e30")
+    assert not (tmp_path / "metrics.json").exists()
+
+
+EXPERIMENT = """\
+# @package _global_
+defaults:
+  - override /data: digits
+  - override /model: nearest_mean
+# Größe
+batch_size: 77
+seed: 4
+preprocess:
+  zca:
+    eps: 1e-3
+"""
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        EXPERIMENT.encode(),
+        EXPERIMENT.replace("\n", "\r\n").encode(),
+        EXPERIMENT.encode("utf-8-sig"),
+        EXPERIMENT.replace("\n", "  \n").rstrip().encode(),
+        f"\n# My experiment\n---\n{EXPERIMENT}".encode(),
+        EXPERIMENT.split("\n", 1)[1].encode(),
+    ],
+    ids=["plain", "crlf", "bom", "spaces", "title", "no header"],
+)
+def test_experiments_as_people_save_them(content, tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_bytes(content)
+    settings = compose(["experiment=mine", "seed=9"], tmp_path)
+    assert settings == compose(["data=digits", "model=nearest_mean", "batch_size=77", "preprocess.zca.eps=0.001", "seed=9"])
+
+
+def test_the_format_probe_leaves_no_trace(device):
+    network = torch.nn.Sequential(torch.nn.Dropout(), cnn((1, 8, 8), 3)).to(device)
+    images = torch.randn(4, 1, 8, 8, device=device)
+    before, random_state = deepcopy(network.state_dict()), torch.get_rng_state()
+    assert set(formats.time_formats(network, images, nullcontext)) == {"channels_last", "contiguous"}
+    assert same_weights(network.state_dict(), before)
+    assert torch.equal(torch.get_rng_state(), random_state)
+    assert all(parameter.grad is None for parameter in network.parameters())
+
+
+def test_auto_takes_the_faster_format_remembers_it_and_keeps_it_in_the_checkpoint(tmp_path, monkeypatch):
+    def auto(name, *overrides, faster):
+        timings = {"channels_last": 2.0, "contiguous": 2.0, faster: 1.0}
+        monkeypatch.setattr(formats, "time_formats", lambda *_: timings)
+        options = ["memory_format=auto", f"cache_dir={tmp_path}/cache", *overrides]
+        return train(tmp_path / name, *TINY, *options)["memory_format"]
+
+    assert auto("first", faster="contiguous") == "contiguous"
+    assert auto("again", faster="channels_last") == "contiguous"
+    assert auto("other shape", "batch_size=100", faster="channels_last") == "channels_last"
+    shutil.rmtree(tmp_path / "cache")
+    assert auto("resumed", f"resume={tmp_path}/first", faster="channels_last") == "contiguous"
+    train(tmp_path / "fixed", *TINY, "memory_format=contiguous")
+    assert same_weights(weights(tmp_path / "first"), weights(tmp_path / "fixed"))
+
+
+def test_a_seed_gives_the_same_initial_weights_whatever_the_preprocessing(tmp_path):
+    frozen = ["optimizer=sgd", "optimizer.lr=1e-30", "trainer.max_steps=1", "data=digits", "model=linear"]
+    for name, options in {"a": ["preprocess=none"], "b": ["augment=shift"], "c": ["seed=1"]}.items():
+        train(tmp_path / name, *frozen, *options)
+    assert same_weights(weights(tmp_path / "a"), weights(tmp_path / "b"))
+    assert not same_weights(weights(tmp_path / "a"), weights(tmp_path / "c"))

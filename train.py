@@ -1,0 +1,27 @@
+"""Train on whitened images. Settings are overrides, as in `python train.py data=mnist seed=1`."""
+
+import os
+
+import hydra
+from omegaconf import DictConfig, OmegaConf
+
+from whitelight.app.sweep import job_folder
+
+
+@hydra.main(config_path="conf", config_name="train", version_base="1.3")
+def train(config: DictConfig) -> float | None:
+    """Run one job. A sweeper maximizes what this returns: the validation accuracy."""
+    from whitelight.app.job import run_job  # noqa: PLC0415  (keeps --help quick)
+
+    return run_job(config)
+
+
+def main() -> None:
+    # Huge pages spare a CPU most page faults of its large tensors. torch reads this at import.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    OmegaConf.register_new_resolver("job_folder", job_folder, replace=True)
+    train()
+
+
+if __name__ == "__main__":
+    main()
