@@ -3,9 +3,9 @@
 import os
 
 import hydra
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
-from whitelight.app.sweep import job_folder
+from whitelight.app.hydra_setup import prepare_hydra
 
 
 @hydra.main(config_path="conf", config_name="train", version_base="1.3")
@@ -19,7 +19,7 @@ def train(config: DictConfig) -> float | None:
 def main() -> None:
     # Huge pages spare a CPU most page faults of its large tensors. torch reads this at import.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    OmegaConf.register_new_resolver("job_folder", job_folder, replace=True)
+    prepare_hydra()
     train()
 
 

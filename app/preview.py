@@ -53,7 +53,7 @@ def _mean_rows(data: ImageDataModule, raw: ImageDataModule) -> Iterator[Row]:
     for label, module in (("class mean", raw), ("preprocessed", data)):
         averager = NearestMean(module.shape, len(module.classes))
         averager.fit(module.batches("train", augment=False))
-        means = averager.means[:COLUMNS]
+        means = averager.means[:COLUMNS].view(-1, *module.shape)
         yield label, means if module is raw and not raw.source.load().preprocessed else _stretched(means)
 
 
@@ -87,7 +87,7 @@ def _draw_rows(panel: SubFigure, title: str, rows: list[Row], names: list[str] |
         for axes, image in zip(line[1:], images.clamp(0, 1), strict=False):
             strip = image.shape[1:] == (1, 1)  # PCA's top components
             picture = image.view(1, -1) if strip else image[:3].permute(1, 2, 0) if len(image) >= 3 else image[0]
-            axes.imshow(picture, "gray", vmin=0, vmax=1, interpolation="nearest", aspect="auto" if strip else None)
+            axes.imshow(picture.numpy(), "gray", vmin=0, vmax=1, interpolation="nearest", aspect="auto" if strip else None)
     for axes, name in zip(grid[0, 1:], names or [], strict=False):
         axes.set_title(name[:12], size=7.5, pad=3, parse_math=False)
 
@@ -96,9 +96,9 @@ def _draw_spectrum(axes: Axes, step: SpectralStep) -> None:
     variances, order = step.eigenvalues.sort(descending=True)
     whitened = variances * step.gains()[order] ** 2
     shown = variances > 1e-12 * variances[0]
-    ranks = torch.arange(1, len(variances) + 1)[shown]
-    axes.loglog(ranks, variances[shown], color="#1f5fa8", label="before whitening")
-    axes.loglog(ranks, whitened[shown], color="#d9730d", label="after")
+    ranks = torch.arange(1, len(variances) + 1)[shown].numpy()
+    axes.loglog(ranks, variances[shown].numpy(), color="#1f5fa8", label="before whitening")
+    axes.loglog(ranks, whitened[shown].numpy(), color="#d9730d", label="after")
     if (epsilon := float(step.epsilon)) > 0:
         axes.axhline(epsilon, color="0.3", linestyle="--", linewidth=1, label=f"ε = {epsilon:.2g}")
     axes.set_xlabel("principal direction", size=8.5)
@@ -121,9 +121,9 @@ def write_preview(data: ImageDataModule, out: Path) -> None:
     spectral = [step for step in data.recipe.preprocess if isinstance(step, SpectralStep)][-1:]
 
     heights = [len(steps) + 0.4, len(means) + 0.65, *[1.4, 3.2] * len(spectral)]
-    figure = Figure(figsize=(8.5, 0.69 * sum(heights)), layout="constrained")
+    figure = Figure(figsize=(8.5, 0.71 * sum(heights)), layout="constrained")
     figure.get_layout_engine().set(w_pad=0.01, h_pad=0.015, wspace=0, hspace=0)  # type: ignore[union-attr, call-arg]
-    panels = figure.subfigures(len(heights), height_ratios=heights)
+    panels = figure.subfigures(len(heights), height_ratios=heights, hspace=0.03)
     _draw_rows(panels[0], "Training images after each step", steps)
     _draw_rows(panels[1], "Each class's mean image", means, data.classes)
     for step in spectral:
@@ -132,4 +132,4 @@ def write_preview(data: ImageDataModule, out: Path) -> None:
         grid = panels[3].add_gridspec(1, 2, width_ratios=[1, 6])
         _draw_spectrum(panels[3].add_subplot(grid[1]), step)
     with written_whole(out) as partial:
-        figure.savefig(partial, dpi=200)
+        figure.savefig(partial, dpi=200, bbox_inches="tight")

@@ -50,7 +50,8 @@ def run_on_all_ranks(settings: Settings, folder: Path, source: sources.Source) -
         max_restarts=0,
     )
     threads = max(1, torch.get_num_threads() // devices)
-    logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
+    for name in ("torch.distributed.elastic", "torch.multiprocessing.spawn"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)  # the error below says it all
     try:
         metrics: Metrics = elastic_launch(config, _run_rank)(settings, folder, threads)[0]
     except ChildFailedError as error:

@@ -13,6 +13,8 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from whitelight.models.views import TTA_MODES
 
+from .hydra_setup import prepare_hydra
+
 Settings = dict[str, Any]
 Rule = tuple[Callable[[Any], bool], str]
 
@@ -80,6 +82,7 @@ def keys_of(overrides: Sequence[str]) -> list[str]:
 
 def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Settings:
     """The settings that `train.py` would have with these overrides."""
+    prepare_hydra()
     search = [f"hydra.searchpath=['file://{config_dir.resolve()}']"] if config_dir else []
     try:
         with hydra.initialize_config_module("whitelight.conf", version_base="1.3"):

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from hydra.utils import instantiate
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.accelerators import AcceleratorRegistry
 from lightning.pytorch.callbacks import EMAWeightAveraging
 
@@ -18,6 +18,11 @@ from .checkpoints import WholeFileIO
 from .formats import ChooseFormat
 from .progress import Progress
 from .settings import Settings, blamed_on
+
+
+class AverageWeights(EMAWeightAveraging):
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.on_train_end(trainer, pl_module)  # which a run resumed at its end never reaches
 
 
 def quiet_libraries() -> None:
@@ -54,8 +59,8 @@ def count_devices(settings: Settings) -> int:
     return devices if isinstance(devices, int) else len(devices)
 
 
-def build_trainer(settings: Settings, folder: Path | None, callbacks: Sequence[Callback] = ()) -> Trainer:
-    """With no `folder`, the Trainer writes nothing."""
+def build_trainer(settings: Settings, folder: Path | None, last: Sequence[Callback] = ()) -> Trainer:
+    """With no `folder`, the Trainer writes nothing. The `last` callbacks run after all others."""
     options = dict(settings["trainer"])
     device = pick_device(settings)
     if device.type == "cuda":
@@ -64,10 +69,9 @@ def build_trainer(settings: Settings, folder: Path | None, callbacks: Sequence[C
     deterministic = options.setdefault("deterministic", False)
     if options.get("benchmark") is None:
         options["benchmark"] = not deterministic
-    callbacks = [ChooseFormat(settings), *callbacks]
-    callbacks.append(Progress(visible=options.get("enable_progress_bar", True)))
+    ours = [ChooseFormat(settings), Progress(visible=options.get("enable_progress_bar", True))]
     if settings["average_weights"]:
-        callbacks.append(EMAWeightAveraging(decay=settings["average_weights"]))
+        ours.append(AverageWeights(decay=settings["average_weights"]))
     logger = False
     if folder and settings["logger"]:
         with blamed_on("logger"):
@@ -77,7 +81,7 @@ def build_trainer(settings: Settings, folder: Path | None, callbacks: Sequence[C
         options |= {
             "accelerator": device.type,
             "precision": pick_precision(settings),
-            "callbacks": [*callbacks, *options.get("callbacks", [])],
+            "callbacks": [*ours, *options.get("callbacks", []), *last],
             "plugins": [WholeFileIO(), *options.get("plugins", [])],
             "enable_progress_bar": False,  # ours take the place of these two
             "enable_checkpointing": False,

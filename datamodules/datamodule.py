@@ -156,18 +156,18 @@ class ImageDataModule(LightningDataModule):
         return self._loader("test")
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int = 0) -> Any:
-        if not isinstance(batch, Ticket):  # the model's example input
-            return batch
-        images, labels = self._serve(batch)
-        if batch.loader.position is self.position:
-            self.position.epoch, self.position.batch = batch.epoch, batch.number + 1
-            # The Trainer's epoch is shorter than ours under limit_train_batches.
-            limit = self.trainer.num_training_batches if self.trainer else len(batch.loader)
-            if self.position.batch >= min(limit, len(batch.loader)):
-                self.position.finish_epoch()
-        if self.trainer:
-            images = self.trainer.precision_plugin.convert_input(images)
-        return images, labels
+        if isinstance(batch, Ticket):  # else it is the model's example input
+            if batch.loader.position is self.position:
+                self._count(batch)
+            batch = self._serve(batch)
+        return self.trainer.precision_plugin.convert_input(batch) if self.trainer else batch
+
+    def _count(self, ticket: Ticket) -> None:
+        self.position.epoch, self.position.batch = ticket.epoch, ticket.number + 1
+        # The Trainer's epoch is shorter than ours under limit_train_batches.
+        limit = self.trainer.num_training_batches if self.trainer else len(ticket.loader)
+        if self.position.batch >= min(limit, len(ticket.loader)):
+            self.position.finish_epoch()
 
     @torch.no_grad()
     def _serve(self, ticket: Ticket) -> Batch:

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import torch
 
+from .memory import fits_on
 from .recipe import Recipe
 from .sources import Data
 from .splitting import stratified_split
-from .store import Store, fits_on
+from .store import Store
 from .transforms.chain import Chain, probe_images
 from .transforms.draws import Draws
 from .transforms.pipeline import finish, start_chain

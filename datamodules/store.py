@@ -7,19 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
-import psutil
 import torch
 from torch import Tensor
 
 Batch = tuple[Tensor, Tensor]
 PREFETCHED = 2
-
-
-def fits_on(device: torch.device, size: int) -> bool:
-    """Whether `size` bytes would leave most of the device's free memory to training."""
-    on_cuda = device.type == "cuda"
-    free = torch.cuda.mem_get_info(device)[0] if on_cuda else psutil.virtual_memory().available
-    return bool(size < free / 3)
 
 
 @dataclass

@@ -34,16 +34,17 @@ def test_the_demo_reaches_97_percent_and_says_only_what_matters(tmp_path):
     "overrides",
     [
         "augment=rotate_flip_crop preprocess=standardize memory_format=contiguous logger=tensorboard",
-        "augment=alternate_shift preprocess=pca optimizer=adamw schedule.decay=cosine",
-        "augment=shift preprocess=patch_zca optimizer=sgd schedule.warmup=0.1 logger=none",
+        "preprocess=pca augment=alternate_shift augment.crop.padding=0 schedule.decay=cosine",
+        "preprocess=patch_zca optimizer=sgd schedule.warmup=0.1 logger=none",
+        "preprocess=none optimizer=adamw",
         "preprocess=kip augment=flip_shift trainer.precision=bf16-true",
         "preprocess.zca=null resize=[0.75,1] average_weights=0.5 trainer.precision=32-true",
-        "batch_size=431 trainer.max_epochs=5",  # the last batch is one image
+        "val_size=157",  # the last batch is one image
         "trainer.accumulate_grad_batches=2 batch_size=64 trainer.num_sanity_val_steps=1",
     ],
 )
 def test_settings_combine_and_learn(overrides, tmp_path):
-    metrics = train(tmp_path, *TINY, "batch_size=32", *overrides.split())
+    metrics = train(tmp_path, *TINY, "model.widths=[48,96]", "batch_size=32", *overrides.split())
     assert metrics["test_accuracy"] > 0.3
     assert bool(list(tmp_path.glob("events.*"))) == ("tensorboard" in overrides)
 

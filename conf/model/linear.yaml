@@ -1,4 +1,7 @@
 # @package _global_
+defaults:
+  - override /optimizer: adamw # Muon is for convolutions
+
 model:
   _target_: whitelight.models.networks.linear
 

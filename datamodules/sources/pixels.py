@@ -6,9 +6,10 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import psutil
 import torch
 from numpy.typing import DTypeLike
+
+from ..memory import free_memory
 
 LAYOUTS = ("NCHW", "NHWC", "NHW")
 Range = tuple[float, float]
@@ -16,7 +17,7 @@ Range = tuple[float, float]
 
 def allocate(shape: Sequence[int], dtype: DTypeLike) -> np.ndarray:
     """An empty array; in a temporary file if it would take much of the free memory."""
-    if math.prod(shape) * np.dtype(dtype).itemsize < psutil.virtual_memory().available / 4:
+    if math.prod(shape) * np.dtype(dtype).itemsize < free_memory() / 4:
         return np.empty(shape, dtype)
     with tempfile.TemporaryFile() as file:
         return np.memmap(file, dtype, "w+", shape=tuple(shape))

@@ -25,7 +25,8 @@ def _halves(values: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     width = values.shape[dim]
     left = values.narrow(dim, 0, (width + 1) // 2)
     right = values.narrow(dim, width // 2, (width + 1) // 2).flip(dim)
-    return left + right, (left - right).narrow(dim, 0, width // 2)
+    difference = (left - right).narrow(dim, 0, width // 2)
+    return right.add_(left), difference
 
 
 def covariance_blocks(covariance: Tensor, shape: torch.Size) -> tuple[Tensor, Tensor]:
@@ -54,5 +55,7 @@ class MirrorProduct:
         even, odd = _halves(images, 3)
         even = self.even(even.flatten(1)).view(even.shape)
         odd = self.odd(odd.flatten(1)).view(odd.shape)
-        pairs, middle = even[..., : odd.shape[3]], even[..., odd.shape[3] :]
-        return torch.cat([pairs + odd, middle, (pairs - odd).flip(3)], dim=3)
+        pairs = even[..., : odd.shape[3]]
+        right = (pairs - odd).flip(3)
+        pairs += odd
+        return torch.cat([even, right], dim=3)

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-import psutil
 import torch
 from torch import Tensor
 
 from ..arguments import check_choice
 from ..fastmath import eigh, has_float64
+from ..memory import free_memory
 from .base import FittedStep, Statistics
 from .moments import Moments
 
@@ -27,7 +27,7 @@ def within_limits(batches: Iterable[Tensor]) -> Iterator[Tensor]:
     for number, batch in enumerate(batches):
         size = batch.shape[1:].numel()
         needed = 5 * 8 * size**2  # the covariance, its eigenvectors and LAPACK's work space
-        if number == 0 and (size > MAX_VALUES or needed > psutil.virtual_memory().available):
+        if number == 0 and (size > MAX_VALUES or needed > free_memory()):
             limit = f"the limit of {MAX_VALUES:,} values" if size > MAX_VALUES else "what is free"
             raise ValueError(
                 f"Whitening whole images of shape {tuple(batch.shape[1:])} ({size:,} values) "

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ class Draws:
     and are the same on every device.
 
     Attributes:
-        rng: A generator that depends on `key` alone.
+        key: The seed, then whatever tells this batch from others. `rng` depends on it alone.
         labels: The batch's labels. MixUp and CutMix replace them.
         rows: Each image's place in its source, where it has one.
         epoch: The epoch, from 0.
@@ -31,8 +32,11 @@ class Draws:
         rows: Tensor | None = None,
         epoch: int = 0,
     ) -> None:
-        self.rng = np.random.default_rng(key)
-        self.seed, self.labels, self.rows, self.epoch = key[0], labels, rows, epoch
+        self.key, self.labels, self.rows, self.epoch = key, labels, rows, epoch
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.Generator(np.random.SFC64(self.key))
 
     def new_seed(self) -> int:
         return int(self.rng.integers(2**32))
@@ -40,7 +44,7 @@ class Draws:
     def normal_like(self, images: Tensor) -> Tensor:
         """Standard normal noise, which is too large to send, so the device draws it."""
         generator = torch.Generator(images.device).manual_seed(self.new_seed())
-        return torch.empty_like(images).normal_(generator=generator)
+        return images.new_empty(images.shape).normal_(generator=generator)
 
     @contextmanager
     def as_global_state(self, device: torch.device) -> Iterator[None]:

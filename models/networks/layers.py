@@ -20,5 +20,5 @@ def shift_only_norm(width: int) -> nn.BatchNorm2d:
 def max_pooled_head(width: int, num_classes: int) -> nn.Module:
     """Global max pooling and a linear layer that starts with logits near zero."""
     linear = nn.Linear(width, num_classes, bias=False)
-    nn.init.normal_(linear.weight, std=1 / width)
+    nn.init.normal_(linear.weight, std=1 / 256)
     return nn.Sequential(nn.AdaptiveMaxPool2d(1), nn.Flatten(), linear)

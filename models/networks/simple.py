@@ -8,7 +8,10 @@ from torch import Tensor, nn
 
 
 def linear(shape: Sequence[int], num_classes: int) -> nn.Module:
-    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), num_classes))
+    layer = nn.Linear(math.prod(shape), num_classes)
+    # On whitened images, torch's own start is noise that a short run never unlearns.
+    nn.init.normal_(layer.weight, std=1e-3)
+    return nn.Sequential(nn.Flatten(), layer)
 
 
 class NearestMean(nn.Module):
@@ -25,21 +28,22 @@ class NearestMean(nn.Module):
         if distance not in ("squared", "absolute"):
             raise ValueError(f"distance must be 'squared' or 'absolute', got {distance!r}.")
         self.distance = distance
-        self.register_buffer("means", torch.zeros(num_classes, *shape))
+        self.register_buffer("means", torch.zeros(num_classes, math.prod(shape)))
         self.register_buffer("counts", torch.zeros(num_classes, dtype=torch.int64))
 
     def fit(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
         sums = torch.zeros(self.means.shape, dtype=torch.float64)
         counts = torch.zeros(len(sums), dtype=torch.int64)
         for images, labels in batches:
-            sums.index_add_(0, labels.cpu(), images.cpu().double())
+            sums.index_add_(0, labels.cpu(), images.cpu().flatten(1).double())
             counts += labels.cpu().bincount(minlength=len(sums))
-        self.means.copy_(sums / counts.clamp_min(1).view(-1, 1, 1, 1))
+        self.means.copy_(sums / counts.clamp_min(1)[:, None])
         self.counts.copy_(counts)
 
     def forward(self, images: Tensor) -> Tensor:
         # Differences, not a product: autocast leaves them alone, and nothing cancels.
         measure = torch.square if self.distance == "squared" else torch.abs
-        distances = [measure(images.float() - mean).mean((1, 2, 3)) for mean in self.means]
+        rows = images.flatten(1).float()
+        distances = [measure(rows - mean).mean(1) for mean in self.means]
         # A class with no training image is never picked.
         return -torch.stack(distances, dim=1).masked_fill(self.counts == 0, 1e30)

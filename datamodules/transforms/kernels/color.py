@@ -112,7 +112,7 @@ def gaussian_noise(step: Any, chain: Chain) -> None:
     chain.to_floats()
 
     def op(images: Tensor, draws: Draws) -> Tensor:
-        noisy = draws.normal_like(images).mul_(step.sigma).add_(step.mean).add_(images)
+        noisy = torch.add(images, draws.normal_like(images), alpha=step.sigma).add_(step.mean)
         return noisy.clamp_(0, 1) if step.clip else noisy
 
     chain.append(op, name_of(step))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torchvision.transforms import v2
 
@@ -31,7 +32,16 @@ def random_flip(step: Any, chain: Chain) -> None:
     def draw(draws: Draws, count: int) -> Lookup:
         return _mirror(chain, draws.rng.random(count) < step.p, side, vertical=vertical)
 
-    append_map(chain, step, draw)
+    def alone(images: Tensor, draws: Draws) -> Tensor:
+        chosen = np.flatnonzero(draws.rng.random(len(images)) < step.p)
+        rows = send(chosen, images.device, torch.int64)
+        flipped = images.index_select(0, rows).flip(2 if vertical else 3)
+        # Selecting whole rows copies them in blocks, and assigning to them goes byte by byte.
+        places = np.arange(len(images))
+        places[chosen] = len(images) + np.arange(len(chosen))
+        return torch.cat([images, flipped]).index_select(0, send(places, rows.device, rows.dtype))
+
+    append_map(chain, step, draw, alone=alone)
 
 
 @kernel(AlternatingFlip)
@@ -42,7 +52,7 @@ def alternating_flip(step: AlternatingFlip, chain: Chain) -> None:
         if draws.rows is None:
             raise ValueError("AlternatingFlip must know the epoch: use it in a DataModule.")
         # One bit of a hash of the image's row and the seed: a coin that is the same every epoch.
-        keys = draws.rows.numpy().astype(np.uint64) + np.uint64(draws.seed % 2**32 << 32)
+        keys = draws.rows.numpy().astype(np.uint64) + np.uint64(draws.key[0] % 2**32 << 32)
         for _ in range(2):
             keys = (keys ^ keys >> 32) * np.uint64(0x9E3779B97F4A7C15)
         return _mirror(chain, (keys >> 63).astype(bool) ^ bool(draws.epoch % 2), width)
@@ -96,7 +106,10 @@ def _append_window(
         return lookup
 
     fill = chain.fill(step, getattr(step, "fill", 0)) if mode == "constant" else None
-    append_map(chain, step, draw, size=size, fill=fill)
+    sides = [-lefts[0], lefts[0] + size[1] - width, -tops[0], tops[0] + size[0] - height]
+    with_zeros = fixed and mode == "constant" and fill is None
+    alone = (lambda images, _: F.pad(images, sides)) if with_zeros else None
+    append_map(chain, step, draw, size=size, fill=fill, alone=alone)
 
 
 @kernel("Pad", covers=lambda step: has_plain_fill(step) and min(_sides(step.padding)) >= 0)

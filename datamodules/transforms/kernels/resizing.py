@@ -24,10 +24,14 @@ def _works_on_tensors(step: Any) -> bool:
 
 @kernel("Resize", covers=_works_on_tensors)
 def resize(step: Any, chain: Chain) -> None:
-    options = {"max_size": step.max_size, "antialias": bool(step.antialias)}
-    chain.append(
-        lambda images, _: TF.resize(images, step.size, step.interpolation, **options), name_of(step)
-    )
+    antialias = bool(step.antialias)
+
+    def op(images: Tensor, draws: Draws) -> Tensor:
+        images = images.contiguous(memory_format=torch.channels_last)  # twice as fast in it
+        resized: Tensor = TF.resize(images, step.size, step.interpolation, step.max_size, antialias)
+        return resized
+
+    chain.append(op, name_of(step))
 
 
 def _draw_boxes(step: Any, height: int, width: int, draws: Draws, count: int) -> np.ndarray:
@@ -65,8 +69,10 @@ def random_resized_crop(step: Any, chain: Chain) -> None:
         down = _weights(top, h, height, step.size[0], antialias)
         across = _weights(left, w, width, step.size[1], antialias)
         with full_precision(images.device):
-            narrowed = images.float().flatten(1, 2) @ across.mT
-            resized = down[:, None] @ narrowed.view(*images.shape[:3], -1)
+            # Each product moves its axis to the front, so the channels need no copy, and end last.
+            narrowed = across @ images.float().flatten(1, 2).mT
+            resized = down @ narrowed.view(len(images), -1, height).mT
+        resized = resized.view(len(images), *step.size, -1).permute(0, 3, 1, 2)
         return resized if images.is_floating_point() else to_bytes(resized.round_())
 
     def one_by_one(images: Tensor, draws: Draws) -> Tensor:

@@ -66,24 +66,30 @@ def warp(step: Any, chain: Chain) -> None:
 
     rows = torch.arange(height, device=chain.device).float().view(1, -1, 1)
     columns = torch.arange(width, device=chain.device).float().view(1, 1, -1)
+    mode = "nearest" if interpolation_of(step) == "nearest" else "bilinear"
 
     def coverage(grid: Tensor, side: int) -> Tensor:
-        """How much of a sample's weight falls on the image along one axis."""
-        return grid.abs().mul_(-side / 2).add_((side + 1) / 2).clamp_(0, 1)
+        """How much of a bilinear sample's weight falls on the image along one axis."""
+        return grid.mul(side / 2).abs_().neg_().add_((side + 1) / 2).clamp_(0, 1)
 
-    def bilinear(images: Tensor, draws: Draws) -> Tensor:
+    def resample(images: Tensor, draws: Draws) -> Tensor:
         matrices = _draw_matrices(step, size, draws, len(images))
         matrices[..., 2] += [(1 - width) / 2, (1 - height) / 2]
-        to_grid = send(matrices * [[2 / width], [2 / height]], chain.device)
-        x, y = (_apply(row, rows, columns) for row in to_grid.unbind(1))
-        grid = torch.view_as_real(torch.complex(x, y))  # interleaves faster than `stack`
-        warped = F.grid_sample(images.float(), grid, align_corners=False)
-        if step.fill is not None:  # torchvision fades the border into the fill, also into 0
-            covered = coverage(x, width).mul_(coverage(y, height))[:, None]
-            warped = warped * covered if fill is None else (warped - fill).mul_(covered).add_(fill)
+        # As x + iy, one sum writes the grid with its two coordinates interleaved.
+        to_grid = matrices[:, 0] * (2 / width) + matrices[:, 1] * (2j / height)
+        grid = torch.view_as_real(_apply(send(to_grid, chain.device, torch.complex64), rows, columns))
+        values = images.float()
+        if mode == "nearest" and fill is not None:
+            values = values - fill
+        warped = F.grid_sample(values, grid, mode, align_corners=False)
+        if mode == "bilinear" and step.fill is not None:
+            # torchvision fades the border into the fill, also into a fill of 0.
+            covered = coverage(grid[..., 0], width).mul_(coverage(grid[..., 1], height))[:, None]
+            warped = (warped if fill is None else warped - fill) * covered
+        warped = warped if fill is None else warped + fill
         return warped if images.is_floating_point() else to_bytes(warped.round_())
 
-    if interpolation_of(step) == "nearest":
-        append_map(chain, step, draw_nearest, fill=fill)
+    if mode == "nearest":
+        append_map(chain, step, draw_nearest, fill=fill, alone=resample)
     else:
-        chain.append(bilinear, name_of(step))
+        chain.append(resample, name_of(step))

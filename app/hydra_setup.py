@@ -1,0 +1,42 @@
+"""What Hydra must know before it composes a config."""
+
+import hashlib
+import re
+from functools import cache
+from typing import Any
+
+from hydra._internal.sources_registry import SourcesRegistry
+from hydra.core.plugins import Plugins
+from hydra.plugins.config_source import ConfigResult
+from omegaconf import DictConfig, OmegaConf
+
+
+@cache
+def _make_experiments_global() -> None:
+    """Hydra misses `# @package _global_` behind a byte order mark or a `---`, so imply it."""
+    Plugins.instance()  # which registers the sources
+    files: Any = SourcesRegistry.instance().resolve("file")
+    load = files.load_config
+
+    def load_config(self: object, config_path: str) -> ConfigResult:
+        result: ConfigResult = load(self, config_path)
+        if config_path.startswith("experiment/") and result.header["package"] is None:
+            result.header["package"] = "_global_"
+        return result
+
+    files.load_config = load_config
+
+
+def job_folder(overrides: str, *, _root_: DictConfig) -> str:
+    """Named by the job's config, not its number, so that a longer sweep finds earlier results."""
+    config = OmegaConf.masked_copy(_root_, [str(key) for key in _root_ if key != "hydra"])
+    code = hashlib.sha256(OmegaConf.to_yaml(config).encode()).hexdigest()[:8]
+    # Without = and commas, a path is an override that needs no quotes.
+    words = re.sub(r"(^|,)[^=,]*(dir|path)=[^,]*", "", overrides)
+    words = re.sub(r"[^\w.]+", "-", words, flags=re.ASCII)
+    return f"{words[-100:].strip('-.')}-{code}".lstrip("-")
+
+
+def prepare_hydra() -> None:
+    OmegaConf.register_new_resolver("job_folder", job_folder, replace=True)
+    _make_experiments_global()

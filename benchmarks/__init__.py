@@ -1,0 +1,1 @@
+"""Timings against peers, side by side in one run: `make bench`."""

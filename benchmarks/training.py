@@ -1,0 +1,138 @@
+"""Training: epochs against Lightning with kornia and against a bare loop; memory formats; the record."""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+
+import kornia.augmentation as K
+import torch
+import torch.nn.functional as F
+from lightning.pytorch import Callback, LightningModule, Trainer
+from torch.utils.data import DataLoader, TensorDataset
+
+from whitelight.app.build import build_classifier, build_data
+from whitelight.app.run import run
+from whitelight.app.settings import compose
+from whitelight.app.trainer import build_trainer, pick_precision, quiet_libraries
+from whitelight.datamodules import sources
+from whitelight.models import Muon, networks
+
+from .harness import Row, once
+
+
+class StepClock(Callback):
+    """The median time from one step's end to the next, which includes making the batch."""
+
+    def __init__(self) -> None:
+        self.ends: list[float] = []
+
+    def on_train_batch_end(self, *_: object) -> None:
+        once(lambda: None)  # waits for the device
+        self.ends.append(time.perf_counter())
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(b - a for a, b in zip(self.ends[2:], self.ends[3:], strict=False))
+
+
+class WithKornia(LightningModule):
+    def __init__(self, layout: torch.memory_format) -> None:
+        super().__init__()
+        self.layout, self.network = layout, networks.cnn((3, 32, 32), 10).to(memory_format=layout)
+        crop = K.RandomCrop((32, 32), 2, padding_mode="reflect", cropping_mode="resample")
+        self.augment = torch.nn.Sequential(K.RandomHorizontalFlip(), crop, K.Normalize(0.5, 0.25))
+        self.register_buffer("matrix", torch.randn(3072, 3072) / 55)
+
+    def on_after_batch_transfer(self, batch: list, dataloader_idx: int) -> tuple:
+        images = (self.augment(batch[0] / 255).flatten(1) @ self.matrix).view(batch[0].shape)
+        return images.contiguous(memory_format=self.layout), batch[1]
+
+    def training_step(self, batch: tuple) -> torch.Tensor:
+        return F.cross_entropy(self.network(batch[0]), batch[1], label_smoothing=0.2)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return Muon((name, p) for name, p in self.network.named_parameters() if p.requires_grad)
+
+
+def _settings(device: torch.device, steps: int, *overrides: str) -> dict:
+    """The defaults, at full image size throughout."""
+    quiet = ["trainer.limit_val_batches=0", "trainer.enable_progress_bar=false", "resize=[]"]
+    return compose([f"trainer.accelerator={device.type}", f"trainer.max_steps={steps}", *quiet, *overrides])
+
+
+def _our_step(settings: dict, source: sources.Source) -> float:
+    trainer = build_trainer(settings, None, [clock := StepClock()])
+    trainer.fit(build_classifier(settings), datamodule=build_data(settings, source))
+    return clock.seconds
+
+
+def _kornia_step(settings: dict, source: sources.Source, precision: str, layout: torch.memory_format) -> float:
+    train, clock = source.load().splits["train"], StepClock()
+    options = {key: settings["trainer"][key] for key in ("accelerator", "devices", "max_steps")}
+    off = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
+    trainer = Trainer(precision=precision, callbacks=[clock], **options, **off)
+    trainer.fit(WithKornia(layout), DataLoader(TensorDataset(train.images, train.labels), 256, True))
+    return clock.seconds
+
+
+def _bare_step(settings: dict, source: sources.Source, device: torch.device) -> float:
+    """A loop over one ready batch, plus the time that our batches take by themselves."""
+    data, classifier, clock = build_data(settings, source), build_classifier(settings), StepClock()
+    data.memory_format = torch.channels_last
+    batches = data.batches("train", device)
+    images, labels = next(batches)
+    classifier.build(data.shape, 10)
+    network, optimizer = classifier.network.to(device, memory_format=torch.channels_last), classifier.configure_optimizers()
+    half = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}.get(pick_precision(settings))
+    for _ in range(settings["trainer"]["max_steps"]):
+        with torch.autocast(device.type, half, enabled=half is not None):
+            loss = F.cross_entropy(network(images), labels, label_smoothing=0.2)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        clock.on_train_batch_end()
+    return clock.seconds + statistics.median(once(lambda: next(batches)) for _ in range(9))
+
+
+def epochs(source: sources.Source, device: torch.device) -> Iterator[Row]:
+    """One training step of `cnn` with ZCA, batch 256."""
+    quiet_libraries()
+    settings = _settings(device, 16 if device.type == "cpu" else 150)
+    ours, bare = _our_step(settings, source), _bare_step(settings, source, device)
+    default = _kornia_step(settings, source, "32-true", torch.contiguous_format)
+    equal = _kornia_step(settings, source, pick_precision(settings), torch.channels_last)
+    yield Row("step", ours, "Lightning and kornia, their defaults", default, 2)
+    yield Row("step", ours, "Lightning and kornia, our precision and format", equal)
+    yield Row("step", ours, "a bare loop, plus our batches", bare, 1 / (1.05 if device.type == "cpu" else 1.1))
+
+
+def formats(source: sources.Source, device: torch.device) -> Iterator[Row]:
+    """A training step of batch 64 in the format that `auto` picks, against the other format."""
+    quiet_libraries()
+    mobile = "torchvision model.name=mobilenet_v3_small"
+    for model in ("cnn", "speednet", "resnet18", "wide_resnet", "linear", mobile):
+        overrides = [*f"model={model}".split(), "batch_size=64"]
+        steps = 10 if device.type == "cpu" and model != "linear" else 100
+        auto = _settings(device, steps, "memory_format=auto", *overrides)
+        seconds = _our_step(auto, source)
+        other = "contiguous" if auto["memory_format"] == "channels_last" else "channels_last"
+        peer = _our_step(_settings(device, steps, f"memory_format={other}", *overrides), source)
+        yield Row(f"{model.split('=')[-1]}: {auto['memory_format']}", seconds, other, peer, 1 / 1.05)
+
+
+def record(source: sources.Source, device: torch.device) -> Iterator[Row]:
+    """CIFAR-10 to 94%: fit, training and test, after loading and a warm-up run. Needs `airbench`."""
+    if device.type != "cuda":
+        return
+    airbench = import_module("airbench")
+    seconds = []
+    for _ in range(2):
+        with tempfile.TemporaryDirectory() as scratch:
+            settings = compose(["experiment=cifar10_94", "logger=none", f"cache_dir={scratch}"])
+            metrics = run(settings, Path(scratch), source)
+        seconds.append((metrics["seconds"], once(airbench.train94)))
+    work = f"`cifar10_94`, {metrics['test_accuracy_tta']:.2%}"
+    yield Row(work, seconds[-1][0], "airbench.train94", seconds[-1][1], 2)

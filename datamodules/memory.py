@@ -1,0 +1,27 @@
+"""How much memory there is to work with."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+
+def free_memory() -> int:
+    """The host's free bytes, or what a `ulimit` or a container leaves of them."""
+    room = [psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                room.append(limit - taken)
+        with suppress(OSError, ValueError):  # no container, or "max"
+            room.append(int(Path("/sys/fs/cgroup/memory.max").read_text()) - used.rss + used.shared)
+    return int(min(room))
+
+
+def fits_on(device: torch.device, size: int) -> bool:
+    """Whether `size` bytes would leave most of the device's free memory to training."""
+    return size < (torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_memory()) / 3
