@@ -1,7 +1,7 @@
 """From settings to a DataModule and a LightningModule."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import torch
 from hydra.utils import instantiate
 from torch import nn
 
-from whitelight.datamodules import ImageDataModule, sources
+from whitelight.datamodules import ImageDataModule, Standardize, sources
 from whitelight.datamodules.cache import Cache
 from whitelight.models import Classifier, Schedule
 
@@ -27,8 +27,10 @@ def build_source(settings: Settings) -> sources.Source:
     return source
 
 
-def build_steps(settings: Settings, group: str, shape: Sequence[int]) -> list[Any]:
-    """A group's steps, in order. One that is null is left out."""
+def build_steps(
+    settings: Settings, group: str, shape: Sequence[int], mean: Callable[[], object] | None = None
+) -> list[Any]:
+    """A group's steps that aren't null. `size: same` and `fill: mean` follow the data."""
     steps = []
     for name, options in settings[group].items():
         with blamed_on(f"{group}.{name}"):
@@ -36,23 +38,42 @@ def build_steps(settings: Settings, group: str, shape: Sequence[int]) -> list[An
                 if not isinstance(options, dict) or "_target_" not in options:
                     raise ValueError("it is not a step, since it has no _target_.")
                 size = {"size": list(shape[1:])} if options.get("size") == "same" else {}
-                steps.append(instantiate(options | size, _convert_="all"))
+                fill = {"fill": mean()} if mean and options.get("fill") == "mean" else {}
+                steps.append(instantiate(options | size | fill, _convert_="all"))
     return steps
 
 
-def skip_second_whitening(settings: Settings, source: sources.Source, overrides: Sequence[str]) -> None:
+def _mean_color(settings: Settings, source: sources.Source) -> list[int] | int:
+    """The training images' mean, in the units that `augment` sees."""
+    whitens_first = not settings["augment_first"] and any(settings["preprocess"].values())
+    if whitens_first or source.load().preprocessed:
+        return 0
+    step, options = Standardize(), {key: settings[key] for key in ("val_size", "cache_dir")}
+    ImageDataModule(source, preprocess=[step], **options).setup()
+    return (255 * step.mean.flatten()).round().int().tolist()
+
+
+def skip_second_whitening(
+    settings: Settings, source: sources.Source, overrides: Sequence[str]
+) -> None:
     """Exported data is whitened already, so the default `preprocess` doesn't apply to it."""
     asked = any(key.split(".")[0] == "preprocess" for key in keys_of(overrides))
-    if source.load(Cache(settings["cache_dir"])).preprocessed and settings["preprocess"] and not asked:
+    preprocessed = source.load(Cache(settings["cache_dir"])).preprocessed
+    if preprocessed and settings["preprocess"] and not asked:
         log.info("The data is marked as preprocessed, so it is used as it is.")
         settings["preprocess"] = {}
 
 
 def build_data(settings: Settings, source: sources.Source) -> ImageDataModule:
     shape = source.load(Cache(settings["cache_dir"])).splits["train"].images.shape[1:]
-    steps = {g: build_steps(settings, g, shape) for g in ("augment", "preprocess", "eval_transform")}
     plain = ("augment_first", "batch_size", "drop_last", "val_size", "seed", "cache_dir")
-    return ImageDataModule(source, **steps, **{key: settings[key] for key in plain})
+    return ImageDataModule(
+        source,
+        augment=build_steps(settings, "augment", shape, partial(_mean_color, settings, source)),
+        preprocess=build_steps(settings, "preprocess", shape),
+        eval_transform=build_steps(settings, "eval_transform", shape),
+        **{key: settings[key] for key in plain},
+    )
 
 
 def _build_network(settings: Settings, shape: Sequence[int], num_classes: int) -> nn.Module:
@@ -61,9 +82,9 @@ def _build_network(settings: Settings, shape: Sequence[int], num_classes: int) -
     # A network that can't take these images should say so now, not in the middle of the run.
     for scale in {1, *settings["resize"]}:
         size = [max(1, round(side * scale)) for side in shape[1:]]
-        with blamed_on(f"{'model' if scale == 1 else 'resize'} (on images of {size[0]}×{size[1]})"):
-            with torch.no_grad():
-                network.eval()(torch.zeros(1, shape[0], *size))
+        key = "model" if scale == 1 else "resize"
+        with blamed_on(f"{key} (on images of {size[0]}×{size[1]})"), torch.no_grad():
+            network.eval()(torch.zeros(1, shape[0], *size))
     return network.train()
 
 

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import yaml
 from hydra.utils import get_object
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from whitelight.datamodules.files import written_whole
+from whitelight.datamodules.files import write_text, written_whole
 
 from .settings import Settings
 
@@ -31,7 +32,9 @@ Checkpoint = dict[str, Any]
 
 
 class WholeFileIO(TorchCheckpointIO):
-    def save_checkpoint(self, checkpoint: Checkpoint, path: Any, storage_options: Any = None) -> None:
+    def save_checkpoint(
+        self, checkpoint: Checkpoint, path: Any, storage_options: Any = None
+    ) -> None:
         with written_whole(Path(path)) as partial:
             torch.save(checkpoint, partial)
 
@@ -40,15 +43,21 @@ class KeepLast(Callback):
     """Saves `checkpoints/last.ckpt` after each epoch, and every `checkpoint_steps` within one."""
 
     def __init__(self, settings: Settings, folder: Path) -> None:
-        self.settings, self.path = settings, folder / LAST
+        self.settings, self.folder = settings, folder
+        self.config = yaml.safe_dump(settings, sort_keys=False)
         self.enabled = settings["trainer"].get("enable_checkpointing", True)
         self.saved_step = -1
 
     def save(self, trainer: Trainer) -> None:
-        trainer.save_checkpoint(self.path, weights_only=False)
+        if self.saved_step < 0 and trainer.is_global_zero:  # the folder may hold an earlier run
+            (self.folder / "metrics.json").unlink(missing_ok=True)
+            write_text(self.folder / "config.yaml", self.config)
+        trainer.save_checkpoint(self.folder / LAST, weights_only=False)
         self.saved_step = trainer.global_step
 
-    def on_train_batch_end(self, trainer: Trainer, module: Any, out: Any, batch: Any, index: int) -> None:
+    def on_train_batch_end(
+        self, trainer: Trainer, module: Any, out: Any, batch: Any, index: int
+    ) -> None:
         stepped = (index + 1) % trainer.accumulate_grad_batches == 0
         due = stepped and trainer.global_step % self.settings["checkpoint_steps"] == 0
         if self.enabled and due and index + 1 < trainer.num_training_batches:
@@ -98,7 +107,13 @@ def _targets(value: Any) -> Iterator[str]:
 
 
 def _is_harmless(target: str) -> bool:
-    packages = ("whitelight.datamodules.", "whitelight.models.", "torchvision.transforms.", "torch.optim.", "lightning.pytorch.loggers.")
+    packages = (
+        "whitelight.datamodules.",
+        "whitelight.models.",
+        "torchvision.transforms.",
+        "torch.optim.",
+        "lightning.pytorch.loggers.",
+    )
     if not target.startswith(packages) or "._" in target:
         return False
     try:
@@ -113,5 +128,7 @@ def stored_settings(checkpoint: Checkpoint, *, trust: bool, remedy: str) -> Sett
     settings: Settings = checkpoint["whitelight"]["settings"]
     foreign = [] if trust else [target for target in _targets(settings) if not _is_harmless(target)]
     if foreign:
-        raise ValueError(f"This checkpoint's config would run {foreign[0]}. If you trust it, {remedy}.")
+        raise ValueError(
+            f"This checkpoint's config would run {foreign[0]}. If you trust it, {remedy}."
+        )
     return settings

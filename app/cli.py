@@ -15,7 +15,10 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "overrides": {"nargs": "*", "help": "settings as for train.py, such as data=mnist"},
     "action": {"choices": ["list", "clear"], "nargs": "?", "default": "list"},
     "--force": {"action": "store_true", "help": "overwrite a file that exists"},
-    "--trust": {"action": "store_true", "help": "build classes that the checkpoint names, whoever's"},
+    "--trust": {
+        "action": "store_true",
+        "help": "build classes that the checkpoint names, whoever's",
+    },
     "--config-dir": {"type": Path, "help": "a folder with config groups of your own"},
     "--data-dir": {"type": Path, "help": "where the data is now, if it has moved"},
     "--cache-dir": {"type": Path, "help": "by default WHITELIGHT_CACHE, or the user's cache"},
@@ -23,10 +26,19 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 PIPELINE, WRITES = "overrides --config-dir", "out --force"
 COMMANDS = {
-    "preview": ("draw what each step does to the images (.png, .pdf, .svg)", f"{WRITES} {PIPELINE}"),
+    "preview": (
+        "draw what each step does to the images (.png, .pdf, .svg)",
+        f"{WRITES} {PIPELINE}",
+    ),
     "export-data": ("write the whitened splits (.npz)", f"{WRITES} {PIPELINE}"),
-    "export-stats": ("write the mean and matrix (.safetensors, .npz, .mat)", f"{WRITES} {PIPELINE}"),
-    "export-model": ("write preprocessing and network as one (.pt2, .onnx)", f"run {WRITES} --trust"),
+    "export-stats": (
+        "write the mean and matrix (.safetensors, .npz, .mat)",
+        f"{WRITES} {PIPELINE}",
+    ),
+    "export-model": (
+        "write preprocessing and network as one (.pt2, .onnx)",
+        f"run {WRITES} --trust",
+    ),
     "test": ("evaluate a run again", "run --data-dir --cache-dir --trust"),
     "predict": ("classify image files", "run images --trust"),
     "formats": ("time a model in both memory formats", PIPELINE),

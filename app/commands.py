@@ -18,7 +18,9 @@ def _check_suffix(out: Path, *suffixes: str) -> None:
         raise ValueError(f"{out} must end in {' or '.join(suffixes)}.")
 
 
-def _configured(overrides: list[str], config_dir: Path | None) -> tuple["Settings", "ImageDataModule"]:
+def _configured(
+    overrides: list[str], config_dir: Path | None
+) -> tuple["Settings", "ImageDataModule"]:
     from .build import build_data, build_source, skip_second_whitening
     from .settings import compose
 
@@ -74,7 +76,9 @@ def test(run: Path, data_dir: Path | None, cache_dir: Path | None, trust: bool) 
 def predict(run: Path, images: list[Path], trust: bool) -> None:
     from .trained import TrainedRun
 
-    for path, (name, probability) in zip(images, TrainedRun(run, trust=trust).predict(images), strict=True):
+    for path, (name, probability) in zip(
+        images, TrainedRun(run, trust=trust).predict(images), strict=True
+    ):
         print(f"{path}\t{name}\t{probability:.3f}")
 
 
@@ -91,7 +95,11 @@ def formats(overrides: list[str], config_dir: Path | None) -> None:
     trial = plugin.convert_module(classifier.network), images, plugin.forward_context
     timings = {"whole model": time_formats(*trial), **time_layers(*trial)}
     rows = [
-        {"ms a step": name, **{key: 1e3 * s for key, s in pair.items()}, "faster": min(pair, key=pair.__getitem__)}
+        {
+            "ms a step": name,
+            **{key: 1e3 * s for key, s in pair.items()},
+            "faster": min(pair, key=pair.__getitem__),
+        }
         for name, pair in timings.items()
     ]
     print(f"Batches of {tuple(images.shape)} on {images.device}, {trainer.precision}")
@@ -118,4 +126,5 @@ def cache(action: str, cache_dir: Path | None) -> None:
         ]
         print(tabulate(rows, ["entry", "MB", "written"], floatfmt=".1f"))
     size = sum(stat.st_size for stat in entries.values()) / 1e6
-    print(f"{'Deleted ' * (action == 'clear')}{len(entries)} entries, {size:.1f} MB, in {store.folder}")
+    verb = "Deleted " if action == "clear" else ""
+    print(f"{verb}{len(entries)} entries, {size:.1f} MB, in {store.folder}")

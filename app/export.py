@@ -15,7 +15,7 @@ from whitelight.datamodules import ImageDataModule
 from whitelight.datamodules.files import written_whole
 from whitelight.datamodules.linear import Affine, Product
 from whitelight.datamodules.sources.arrays import EXPORT_VERSION
-from whitelight.datamodules.steps.matrix_files import write_matrix_file
+from whitelight.datamodules.steps.matrix_files import PIXELS, write_matrix_file
 from whitelight.datamodules.steps.spectral import MAX_VALUES
 from whitelight.datamodules.transforms.chain import Chain, probe_images
 from whitelight.datamodules.transforms.draws import Draws
@@ -49,19 +49,23 @@ def write_data(data: ImageDataModule, out: Path) -> None:
 
 def write_statistics(data: ImageDataModule, out: Path) -> str:
     """Write the linear steps at the end of the preprocessing as one map. Returns what it takes."""
-    shape = data.source.load(data.cache).splits["train"].images.shape[1:]
-    stages = data.preprocessor().compile_for(torch.zeros(1, *shape)).stages
+    probe = data.source.load(data.cache).splits["train"].images[:1].float()
+    stages = data.preprocessor().compile_for(probe).stages
     last = stages[-1].op if stages else None
     before = last.before if isinstance(last, Product) else last
     if not isinstance(before, Affine):
-        raise ValueError("`preprocess` doesn't end in a linear step, so there is no matrix to export.")
-    shape = Chain(torch.zeros(1, *shape), stages=stages[:-1])(torch.zeros(1, *shape), Draws([0])).shape[1:]
+        raise ValueError(
+            "`preprocess` doesn't end in a linear step, so there is no matrix to export."
+        )
+    shape = Chain(probe, stages=stages[:-1])(probe, Draws([0])).shape[1:]
     if shape.numel() > MAX_VALUES:
-        raise ValueError(f"A matrix for {shape.numel():,} values is past the limit of {MAX_VALUES:,}.")
+        raise ValueError(
+            f"A matrix for {shape.numel():,} values is past the limit of {MAX_VALUES:,}."
+        )
     basis = torch.diag(before.scale.expand(shape).flatten()).to(before.dtype)
     matrix = last.multiply(basis.view(-1, *shape)) if isinstance(last, Product) else basis
     earlier = ", ".join(name for stage in stages[:-1] for name in stage.names)
-    applies_to = "pixels in 0-1" + (f" after {earlier}" if earlier else "")
+    applies_to = f"{PIXELS} after {earlier}" if earlier else PIXELS
     mean = before.centre.expand(shape).to(before.dtype)
     with written_whole(out) as partial:
         write_matrix_file(partial, mean.numpy(), matrix.flatten(1).numpy(), applies_to=applies_to)
@@ -86,7 +90,9 @@ def write_model(run: TrainedRun, out: Path) -> None:
         raise ValueError("ONNX needs the onnx extra: pip install onnx onnxscript")
     example = probe_images(64, run.image_shape, torch.uint8)
     chain = run.preprocessor().compile_for(example)
-    if slow := [name for stage in chain.stages if stage.backend != "batched" for name in stage.names]:
+    if slow := [
+        name for stage in chain.stages if stage.backend != "batched" for name in stage.names
+    ]:
         raise ValueError(f"{slow[0]} has no batched kernel, so it can't be exported.")
     if not torch.equal(chain(example, Draws([0])), chain(example, Draws([1]))):
         raise ValueError("The run's evaluation steps are random, so they can't be exported.")
@@ -94,10 +100,13 @@ def write_model(run: TrainedRun, out: Path) -> None:
     notes = {"whitelight_format": str(MODEL_VERSION), "classes": json.dumps(run.classes)}
     sizes = [{0: torch.export.Dim("batch")}]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with written_whole(out) as partial, warnings.catch_warnings(action="ignore", category=FutureWarning):
+    with (
+        written_whole(out) as partial,
+        warnings.catch_warnings(action="ignore", category=FutureWarning),
+    ):
         program = torch.export.export(model, (example[:2].clone(),), dynamic_shapes=sizes)
         if not as_onnx:
-            program.example_inputs = None  # type: ignore[assignment]
+            program.example_inputs = None
             torch.export.save(program, partial, extra_files=notes)
             return
         onnx = torch.onnx.export(program, output_names=["logits"], verbose=False)

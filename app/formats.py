@@ -47,7 +47,7 @@ def time_formats(network: nn.Module, images: Tensor, precision: Precision) -> Ti
         )
         for name, layout in MEMORY_FORMATS.items()
     }
-    device, times = images.device, defaultdict(list)
+    device, times = images.device, {name: list[float]() for name in trials}
     with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
         while len(times["contiguous"]) <= ROUNDS or sum(times["contiguous"][1:]) < MIN_SECONDS / 2:
             for name, trial in trials.items():
@@ -59,7 +59,9 @@ def time_layers(network: nn.Module, images: Tensor, precision: Precision) -> dic
     """Each kind of layer by itself, on inputs like those that it gets in the network."""
     network, calls = deepcopy(network).to(images.device), []
     hooks = [
-        layer.register_forward_pre_hook(lambda layer, inputs: calls.append((layer, inputs[0].clone())))
+        layer.register_forward_pre_hook(
+            lambda layer, inputs: calls.append((layer, inputs[0].clone()))
+        )
         for layer in network.modules()
         if not list(layer.children()) and not isinstance(layer, nn.Identity)
     ]
@@ -110,8 +112,19 @@ class ChooseFormat(Callback):
             return {name: torch.tensor(seconds) for name, seconds in timings.items()}
 
         device = images.device
-        hardware = torch.cuda.get_device_name(device) if images.is_cuda else torch.cpu.get_capabilities()["cpu_name"]
-        key = [network, images.shape, plugin.precision, device.type, hardware, torch.get_num_threads()]
+        hardware = (
+            torch.cuda.get_device_name(device)
+            if images.is_cuda
+            else torch.cpu.get_capabilities()["cpu_name"]
+        )
+        key = [
+            network,
+            images.shape,
+            plugin.precision,
+            device.type,
+            hardware,
+            torch.get_num_threads(),
+        ]
         timings = data.cache.get("format", f"{key} {torch.__version__}", measure)
         fastest: str = min(timings, key=lambda name: float(timings[name]))
         return fastest

@@ -18,12 +18,13 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from omegaconf import DictConfig
 
 from whitelight.datamodules import sources
+from whitelight.datamodules.files import write_text
 from whitelight.datamodules.saved_state import check_resumable
 
 from .build import build_source, skip_second_whitening
-from .checkpoints import read_checkpoint, stored_settings
+from .checkpoints import LAST, read_checkpoint, stored_settings
 from .ranks import is_first_rank, run_on_all_ranks
-from .run import Metrics, summary, write_text
+from .run import Metrics, summary
 from .settings import Settings, keys_of, resolve
 
 log = logging.getLogger("whitelight")
@@ -36,7 +37,11 @@ def run_job(config: DictConfig) -> float | None:
     hydra = HydraConfig.get()
     folder, overrides = Path(hydra.runtime.output_dir), list(hydra.overrides.task)
     sweeping = hydra.mode == RunMode.MULTIRUN
-    record = {"version": JOB_VERSION, "overrides": overrides, "order": [hydra.job.get("num", 0), time.time()]}
+    record = {
+        "version": JOB_VERSION,
+        "overrides": overrides,
+        "order": [hydra.job.num if sweeping else 0, time.time()],
+    }
     try:
         metrics = _run(resolve(config, overrides), folder, overrides, record, sweeping=sweeping)
     except SIGTERMException:  # Lightning would exit with 0, as if the run had finished
@@ -62,7 +67,7 @@ def _run(
 ) -> Metrics | None:
     if settings["resume"]:
         settings = _resumed(settings, overrides)
-    source = _shared_source(json.dumps(settings["data"]))
+    source = _shared_source(json.dumps(settings["data"])) if sweeping else build_source(settings)
     skip_second_whitening(settings, source, overrides)
 
     config, results = yaml.safe_dump(settings, sort_keys=False), folder / "metrics.json"
@@ -71,8 +76,8 @@ def _run(
         metrics: Metrics = json.loads(results.read_bytes())
         return metrics
     if is_first_rank():
-        results.unlink(missing_ok=True)
-        write_text(folder / "config.yaml", config)
+        if not (folder / LAST).exists():  # else it stays until this run replaces the checkpoint
+            write_text(folder / "config.yaml", config)
         write_text(folder / "job.json", json.dumps(record))
     return run_on_all_ranks(settings, folder, source)
 

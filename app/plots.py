@@ -32,7 +32,11 @@ def _numeric_key(settings: Sequence[Setting]) -> str | None:
 
 def _percents(setting: Setting, metric: str) -> tuple[list[float], float, float]:
     estimate = setting.estimate(metric)
-    return [100 * v for v in setting.values(metric).values()], 100 * estimate.mean, 100 * estimate.interval
+    return (
+        [100 * v for v in setting.values(metric).values()],
+        100 * estimate.mean,
+        100 * estimate.interval,
+    )
 
 
 def _draw_categories(axes: Axes, settings: Sequence[Setting], metric: str) -> None:
@@ -72,7 +76,9 @@ def _draw_learning(axes: Axes, settings: Sequence[Setting], *, legend: bool) -> 
                 by_epoch[epoch].append(100 * accuracy)
         means = [np.mean(values) for values in by_epoch.values()]
         axes.plot(list(by_epoch), means, ".-", color=f"C{number}", label=setting.label)
-    axes.set(xlabel="epoch", ylabel="validation accuracy (%)", title="Learning curves, mean of seeds")
+    axes.set(
+        xlabel="epoch", ylabel="validation accuracy (%)", title="Learning curves, mean of seeds"
+    )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     if legend and len(settings) <= 12:
         axes.legend(frameon=False, fontsize=7)
@@ -82,7 +88,9 @@ def _draw_learning(axes: Axes, settings: Sequence[Setting], *, legend: bool) -> 
 def plot_sweep(settings: Sequence[Setting], split: str) -> Figure:
     metric, key = f"{split}_accuracy", _numeric_key(settings)
     label = f"{'validation' if split == 'val' else split} accuracy (%)"
-    learning = any(len(m["val_curve"]) > 1 for setting in settings for m in setting.finished.values())
+    learning = any(
+        len(m["val_curve"]) > 1 for setting in settings for m in setting.finished.values()
+    )
     height = 4 if key else min(max(3.2, 1 + 0.35 * len(settings)), 40)
     figure = Figure((11 if learning else 8, height), layout="constrained")
     first, *rest = figure.subplots(1, 1 + learning, squeeze=False)[0]
@@ -97,6 +105,9 @@ def plot_sweep(settings: Sequence[Setting], split: str) -> Figure:
         _draw_learning(axes, settings, legend=bool(key))
     # Settings are the user's text, in which a $ starts no formula.
     legends = [legend for axes in figure.axes if (legend := axes.get_legend())]
-    for text in [*(t for legend in legends for t in legend.texts), *([] if key else first.get_yticklabels())]:
+    for text in [
+        *(t for legend in legends for t in legend.texts),
+        *([] if key else first.get_yticklabels()),
+    ]:
         text.set_parse_math(False)
     return figure

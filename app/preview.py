@@ -41,7 +41,10 @@ def _step_rows(data: ImageDataModule, images: Tensor, labels: Tensor) -> Iterato
         for end, step in enumerate(steps, 1):
             yield name_of(step), after(*lists[:number], steps[:end])[1]
 
-    values, remaining = after(*lists[: 2 if data.recipe.augment_first else 1])[0], list(data.recipe.preprocess)
+    values, remaining = (
+        after(*lists[: 2 if data.recipe.augment_first else 1])[0],
+        list(data.recipe.preprocess),
+    )
     while remaining and isinstance(last := remaining[-1], FittedStep):
         values = last.inverse(values)
         remaining.pop()
@@ -54,7 +57,10 @@ def _mean_rows(data: ImageDataModule, raw: ImageDataModule) -> Iterator[Row]:
         averager = NearestMean(module.shape, len(module.classes))
         averager.fit(module.batches("train", augment=False))
         means = averager.means[:COLUMNS].view(-1, *module.shape)
-        yield label, means if module is raw and not raw.source.load().preprocessed else _stretched(means)
+        yield (
+            label,
+            means if module is raw and not raw.source.load().preprocessed else _stretched(means),
+        )
 
 
 def _filters(step: SpectralStep, shape: tuple[int, ...]) -> Tensor:
@@ -77,17 +83,34 @@ def _filters(step: SpectralStep, shape: tuple[int, ...]) -> Tensor:
     return (filters if isinstance(step, PCA) else filters.sign() * filters.abs().sqrt()) / 2 + 0.5
 
 
-def _draw_rows(panel: SubFigure, title: str, rows: list[Row], names: list[str] | None = None) -> None:
+def _draw_rows(
+    panel: SubFigure, title: str, rows: list[Row], names: list[str] | None = None
+) -> None:
     panel.suptitle(title, x=0.01, ha="left", weight="bold", size=10)
     grid = panel.subplots(len(rows), COLUMNS + 1, squeeze=False, width_ratios=[2.2] + [1] * COLUMNS)
     for axes in grid.flat:
         axes.set_axis_off()
     for line, (label, images) in zip(grid, rows, strict=True):
-        line[0].text(1, 0.5, label, ha="right", va="center", size=8.5, parse_math=False, in_layout=False)
+        line[0].text(
+            1, 0.5, label, ha="right", va="center", size=8.5, parse_math=False, in_layout=False
+        )
         for axes, image in zip(line[1:], images.clamp(0, 1), strict=False):
             strip = image.shape[1:] == (1, 1)  # PCA's top components
-            picture = image.view(1, -1) if strip else image[:3].permute(1, 2, 0) if len(image) >= 3 else image[0]
-            axes.imshow(picture.numpy(), "gray", vmin=0, vmax=1, interpolation="nearest", aspect="auto" if strip else None)
+            picture = (
+                image.view(1, -1)
+                if strip
+                else image[:3].permute(1, 2, 0)
+                if len(image) >= 3
+                else image[0]
+            )
+            axes.imshow(
+                picture.numpy(),
+                "gray",
+                vmin=0,
+                vmax=1,
+                interpolation="nearest",
+                aspect="auto" if strip else None,
+            )
     for axes, name in zip(grid[0, 1:], names or [], strict=False):
         axes.set_title(name[:12], size=7.5, pad=3, parse_math=False)
 
@@ -113,8 +136,13 @@ def write_preview(data: ImageDataModule, out: Path) -> None:
     data.setup()
     train = data.source.load().splits["train"]
     # The first image of each class, then the second, until the row is full.
-    by_class = [(train.labels == label).nonzero()[:COLUMNS, 0].tolist() for label in range(len(data.classes))]
-    ranked = sorted((place, label, row) for label, rows in enumerate(by_class) for place, row in enumerate(rows))
+    by_class = [
+        (train.labels == label).nonzero()[:COLUMNS, 0].tolist()
+        for label in range(len(data.classes))
+    ]
+    ranked = sorted(
+        (place, label, row) for label, rows in enumerate(by_class) for place, row in enumerate(rows)
+    )
     chosen = [row for *_, row in ranked[:COLUMNS]]
     steps = list(_step_rows(data, train.images[chosen], train.labels[chosen]))
     means = list(_mean_rows(data, ImageDataModule(data.source, val_size=data.val_size)))
@@ -123,7 +151,9 @@ def write_preview(data: ImageDataModule, out: Path) -> None:
     heights = [len(steps) + 0.4, len(means) + 0.65, *[1.4, 3.2] * len(spectral)]
     figure = Figure(figsize=(8.5, 0.71 * sum(heights)), layout="constrained")
     figure.get_layout_engine().set(w_pad=0.01, h_pad=0.015, wspace=0, hspace=0)  # type: ignore[union-attr, call-arg]
-    panels = figure.subfigures(len(heights), height_ratios=heights, hspace=0.03)
+    panels = figure.subfigures(len(heights), squeeze=False, height_ratios=heights, hspace=0.03)[
+        :, 0
+    ]
     _draw_rows(panels[0], "Training images after each step", steps)
     _draw_rows(panels[1], "Each class's mean image", means, data.classes)
     for step in spectral:

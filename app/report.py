@@ -1,6 +1,7 @@
 """A sweep's answer: a table in the terminal, `summary.csv`, `summary.md` and `summary.png`."""
 
 import csv
+import io
 import math
 import re
 from collections import Counter
@@ -10,7 +11,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from whitelight.datamodules.files import written_whole
+from whitelight.datamodules.files import write_text, written_whole
 
 from .plots import plot_sweep
 from .results import Estimate, Setting, read_settings
@@ -62,7 +63,10 @@ def _csv_row(setting: Setting, first: Setting, splits: list[str]) -> dict[str, A
         for suffix, estimate in estimates.items():
             row |= {metric + suffix: estimate.mean, f"{metric}{suffix}_ci95": estimate.interval}
     row |= {"seconds": setting.estimate("seconds").mean}
-    row |= {"verdict": _verdict(setting, first, f"{splits[0]}_accuracy"), "problems": _problems(setting)}
+    row |= {
+        "verdict": _verdict(setting, first, f"{splits[0]}_accuracy"),
+        "problems": _problems(setting),
+    }
     return {key: "" if isinstance(v, float) and math.isnan(v) else v for key, v in row.items()}
 
 
@@ -77,23 +81,28 @@ def write_report(folders: Sequence[Path], output: Path) -> bool:
     first = next((setting for setting in settings if setting.finished), settings[0])
     splits = [s for s in SPLITS if any(x.values(f"{s}_accuracy") for x in settings)] or ["val"]
     # Never on test accuracy: choosing by it would flatter it.
-    ranked = sorted(settings, key=lambda s: -s.estimate("val_accuracy").mean if s.values("val_accuracy") else 1)
-    order = "Ranked on validation accuracy" if "val" in splits else "Not ranked: no validation split"
+    ranked = sorted(
+        settings, key=lambda s: -s.estimate("val_accuracy").mean if s.values("val_accuracy") else 1
+    )
+    order = (
+        "Ranked on validation accuracy" if "val" in splits else "Not ranked: no validation split"
+    )
     notes = [f"{order}. ± is a 95% interval over seeds; Δ is against the baseline, paired by seed."]
     notes += [f"{kind}: {path.name}: {why}" for s in settings for kind, path, why in s.problems]
 
     rows = [_readable_row(setting, first, splits) for setting in ranked]
     print("", tabulate(rows, "keys", disable_numparse=True), "", *notes, sep="\n")
-    output.mkdir(parents=True, exist_ok=True)
     escaped = [{key: _as_markdown_text(cell) for key, cell in row.items()} for row in rows]
-    parts = [tabulate(escaped, "keys", "github", disable_numparse=True), *map(_as_markdown_text, notes)]
-    with written_whole(output / "summary.md") as partial:
-        partial.write_text("\n\n".join([*parts, "![Accuracy by setting](summary.png)\n"]), "utf-8")
-    records = [_csv_row(setting, first, splits) for setting in ranked]
-    with written_whole(output / "summary.csv") as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, records[0])
-        writer.writeheader()
-        writer.writerows(records)
+    parts = [
+        tabulate(escaped, "keys", "github", disable_numparse=True),
+        *map(_as_markdown_text, notes),
+    ]
+    write_text(output / "summary.md", "\n\n".join([*parts, "![The plot](summary.png)\n"]))
+    records, table = [_csv_row(setting, first, splits) for setting in ranked], io.StringIO()
+    writer = csv.DictWriter(table, records[0])
+    writer.writeheader()
+    writer.writerows(records)
+    write_text(output / "summary.csv", table.getvalue())
     with written_whole(output / "summary.png") as partial:
         plot_sweep(settings, splits[0]).savefig(partial, dpi=150)
     print(f"The report is in {output}")

@@ -29,7 +29,9 @@ class Estimate:
         if len(sample) < 2:
             return cls(len(sample), float(sample[0]) if len(sample) else math.nan, math.nan)
         error = sample.std(ddof=1) / math.sqrt(len(sample))
-        return cls(len(sample), float(sample.mean()), float(stdtrit(len(sample) - 1, 0.975) * error))
+        return cls(
+            len(sample), float(sample.mean()), float(stdtrit(len(sample) - 1, 0.975) * error)
+        )
 
 
 @dataclass
@@ -42,7 +44,9 @@ class Setting:
     label: str = ""
 
     def values(self, metric: str) -> dict[int, float]:
-        return {seed: metrics[metric] for seed, metrics in self.finished.items() if metric in metrics}
+        return {
+            seed: metrics[metric] for seed, metrics in self.finished.items() if metric in metrics
+        }
 
     def estimate(self, metric: str) -> Estimate:
         return Estimate.of(self.values(metric).values())
@@ -55,7 +59,9 @@ class Setting:
 
 def read_settings(folders: Sequence[Path]) -> list[Setting]:
     """The settings in the order in which they were started."""
-    jobs = {path.parent: json.loads(path.read_bytes()) for f in folders for path in f.rglob("job.json")}
+    jobs = {
+        path.parent: json.loads(path.read_bytes()) for f in folders for path in f.rglob("job.json")
+    }
     if not jobs:
         raise ValueError(f"There are no runs in {', '.join(map(str, folders))}.")
     settings: dict[str, Setting] = {}
@@ -66,11 +72,11 @@ def read_settings(folders: Sequence[Path]) -> list[Setting]:
         config = yaml.safe_load(config_file.read_bytes()) if config_file.exists() else overrides
         key = json.dumps({name: value for name, value in config.items() if name not in INCIDENTAL})
         setting = settings.setdefault(key, Setting(overrides))
-        if "error" in job:
+        if metrics_file.exists():
+            setting.finished[config["seed"]] = json.loads(metrics_file.read_bytes())
+        elif "error" in job:
             kind = "diverged" if "Training diverged" in job["error"] else "failed"
             setting.problems.append((kind, folder, job["error"]))
-        elif metrics_file.exists():
-            setting.finished[config["seed"]] = json.loads(metrics_file.read_bytes())
         else:
             setting.problems.append(("unfinished", folder, "it is running, or was killed"))
     _label(list(settings.values()))

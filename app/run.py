@@ -9,7 +9,7 @@ from typing import Any
 from lightning.pytorch import Trainer
 
 from whitelight.datamodules import ImageDataModule, sources
-from whitelight.datamodules.files import written_whole
+from whitelight.datamodules.files import write_text
 from whitelight.models import Classifier, NothingToTrainError
 
 from .build import build_classifier, build_data, build_source
@@ -22,12 +22,9 @@ METRICS_VERSION = 1
 Metrics = dict[str, Any]
 
 
-def write_text(path: Path, text: str) -> None:
-    with written_whole(path) as partial:
-        partial.write_text(text, encoding="utf-8")
-
-
-def evaluate(trainer: Trainer, classifier: Classifier, data: ImageDataModule, *, validate: bool) -> None:
+def evaluate(
+    trainer: Trainer, classifier: Classifier, data: ImageDataModule, *, validate: bool
+) -> None:
     if validate and "val" in data.sizes and trainer.limit_val_batches:
         trainer.validate(classifier, datamodule=data, verbose=False)
     if "test" in data.sizes:
@@ -72,7 +69,9 @@ def summary(metrics: Metrics) -> str:
     lines = {}
     for split, label in (("val", "validation accuracy"), ("test", "test accuracy")):
         if f"{split}_accuracy" in metrics:
-            lines[label] = f"{metrics[f'{split}_accuracy']:.2%} of {metrics[f'{split}_count']:,} images"
+            lines[label] = (
+                f"{metrics[f'{split}_accuracy']:.2%} of {metrics[f'{split}_count']:,} images"
+            )
     lines.setdefault("test accuracy", "none: the data has no test split")
     if "test_accuracy_tta" in metrics:
         lines["  augmented (TTA)"] = f"{metrics['test_accuracy_tta']:.2%}"

@@ -27,7 +27,9 @@ def _whole(least: int, *others: object) -> Rule:
 
 def _one_of(*choices: object) -> Rule:
     names = ", ".join(str(choice).lower() for choice in choices)
-    return lambda value: any(value is c or (isinstance(c, str) and value == c) for c in choices), f"one of {names}"
+    return lambda value: any(
+        value is c or (isinstance(c, str) and value == c) for c in choices
+    ), f"one of {names}"
 
 
 def _is_number(value: Any) -> bool:
@@ -108,15 +110,25 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Settings:
 
 def _check(settings: Settings) -> None:
     if unknown := sorted(map(str, settings.keys() - RULES.keys())):
-        raise ValueError(f"{unknown[0]} is not a setting. The settings are {', '.join(sorted(RULES))}.")
+        raise ValueError(
+            f"{unknown[0]} is not a setting. The settings are {', '.join(sorted(RULES))}."
+        )
     if missing := sorted(RULES.keys() - settings.keys()):
         raise ValueError(f"{missing[0]} can't be removed.")
-    for prefix, group, rules in (("", settings, RULES), ("trainer.", settings["trainer"], TRAINER_RULES)):
+    for prefix, group, rules in (
+        ("", settings, RULES),
+        ("trainer.", settings["trainer"], TRAINER_RULES),
+    ):
         for key, rule in rules.items():
             if rule and key in group and not rule[0](group[key]):
                 raise ValueError(f"{prefix}{key} must be {rule[1]}, got {group[key]!r}.")
-    if settings["trainer"].get("max_epochs") in (-1, None) and settings["trainer"].get("max_steps", -1) < 0:
-        raise ValueError("trainer.max_epochs or trainer.max_steps must end the run, for the schedule.")
+    if (
+        settings["trainer"].get("max_epochs") in (-1, None)
+        and settings["trainer"].get("max_steps", -1) < 0
+    ):
+        raise ValueError(
+            "trainer.max_epochs or trainer.max_steps must end the run, for the schedule."
+        )
     for key, value in settings["optimizer"].items():
         if key.endswith("lr") and not (_is_number(value) and value > 0):
             raise ValueError(f"optimizer.{key} must be a positive number, got {value!r}.")

@@ -34,9 +34,13 @@ class TrainedRun:
         if self.data_state["preprocessed"]:
             raise ValueError("This run trained on exported data, so it can't whiten new images.")
         groups = ("preprocess", "eval_transform")
-        preprocess, eval_transform = (build_steps(self.settings, g, self.image_shape) for g in groups)
+        preprocess, eval_transform = (
+            build_steps(self.settings, g, self.image_shape) for g in groups
+        )
         recipe = Recipe.of((), preprocess, eval_transform, self.settings["augment_first"])
-        for step, statistics in zip(recipe.fitted_steps, self.data_state["statistics"], strict=True):
+        for step, statistics in zip(
+            recipe.fitted_steps, self.data_state["statistics"], strict=True
+        ):
             step.load_state_dict(statistics)
         return Pipeline(*recipe.lists(augmented=False), seed=self.settings["seed"])
 
@@ -47,7 +51,9 @@ class TrainedRun:
             raise ValueError(f"This run takes {channels} channels, and image files have 1 or 3.")
         model = nn.Sequential(self.preprocessor(), self.classifier.network).eval()
         for start in range(0, len(paths), 256):
-            images = [read_image(path, channels, (height, width)) for path in paths[start : start + 256]]
+            images = [
+                read_image(path, channels, (height, width)) for path in paths[start : start + 256]
+            ]
             with torch.inference_mode():
                 best = model(torch.from_numpy(np.stack(images))).softmax(1).max(1)
             for label, probability in zip(best.indices.tolist(), best.values.tolist(), strict=True):
@@ -56,14 +62,18 @@ class TrainedRun:
     def test(self, data_dir: Path | None = None, cache_dir: Path | None = None) -> Metrics:
         """Evaluate on one device of this machine, with the statistics that the run trained with."""
         quiet_libraries()
-        limits = {k: v for k, v in self.settings["trainer"].items() if k.startswith("limit_")}
-        settings = self.settings | {"trainer": limits, "average_weights": 0, "cache_dir": cache_dir}
-        if data_dir:
-            key = "path" if "path" in settings["data"] else "root"
-            settings["data"] = settings["data"] | ({key: str(data_dir)} if key in settings["data"] else {})
+        options = self.settings["trainer"].items()
+        kept = {key: value for key, value in options if key.startswith(("limit_", "precision"))}
+        settings = {**self.settings, "trainer": kept, "average_weights": 0, "cache_dir": cache_dir}
+        for key in settings["data"].keys() & {"path", "root"}:
+            settings["data"] = settings["data"] | {key: str(data_dir or settings["data"][key])}
         data = build_data(settings, build_source(settings))
         if data.classes != self.classes:
-            raise ValueError(f"The run's classes are {self.classes}, but the data's are {data.classes}.")
+            raise ValueError(
+                f"The run's classes are {self.classes}, but the data's are {data.classes}."
+            )
         data.load_state_dict(self.data_state)
-        evaluate(build_trainer(settings, None), self.classifier, data, validate="test" not in data.sizes)
+        evaluate(
+            build_trainer(settings, None), self.classifier, data, validate="test" not in data.sizes
+        )
         return self.classifier.scores

@@ -35,10 +35,14 @@ def quiet_libraries() -> None:
 
 def pick_device(settings: Settings) -> torch.device:
     asked = settings["trainer"].get("accelerator", "auto")
-    present = [k for k in ("cuda", "mps", "cpu") if AcceleratorRegistry[k]["accelerator"].is_available()]
+    present = [
+        k for k in ("cuda", "mps", "cpu") if AcceleratorRegistry[k]["accelerator"].is_available()
+    ]
     fitting = [kind for kind in present if asked in ("auto", kind, "gpu" if kind != "cpu" else "")]
     if not fitting:
-        raise ValueError(f"trainer.accelerator is {asked}, but this machine has only {', '.join(present)}.")
+        raise ValueError(
+            f"trainer.accelerator is {asked}, but this machine has only {', '.join(present)}."
+        )
     return torch.device(fitting[0])
 
 
@@ -55,11 +59,15 @@ def count_devices(settings: Settings) -> int:
     accelerator = AcceleratorRegistry[pick_device(settings).type]["accelerator"]
     asked = settings["trainer"].get("devices", 1)
     with blamed_on("trainer.devices"):
-        devices = accelerator.parse_devices(accelerator.auto_device_count() if asked == "auto" else asked)
+        devices = accelerator.parse_devices(
+            accelerator.auto_device_count() if asked == "auto" else asked
+        )
     return devices if isinstance(devices, int) else len(devices)
 
 
-def build_trainer(settings: Settings, folder: Path | None, last: Sequence[Callback] = ()) -> Trainer:
+def build_trainer(
+    settings: Settings, folder: Path | None, last: Sequence[Callback] = ()
+) -> Trainer:
     """With no `folder`, the Trainer writes nothing. The `last` callbacks run after all others."""
     options = dict(settings["trainer"])
     device = pick_device(settings)

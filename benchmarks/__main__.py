@@ -25,12 +25,15 @@ def main() -> None:
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     present = ["cpu", accelerator.type] if accelerator else ["cpu"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"of {', '.join(SUITES)}; by default all but the last two")
+    parser.add_argument(
+        "suites", nargs="*", help=f"of {', '.join(SUITES)}; by default all but the last two"
+    )
     parser.add_argument("--device", choices=present)
     options = parser.parse_args()
     logging.getLogger("whitelight").setLevel(logging.ERROR)
     source = sources.CIFAR10(os.environ.get("WHITELIGHT_DATA", "data"))
-    print(f"{torch.cpu.get_capabilities()['cpu_name']}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    processor = torch.cpu.get_capabilities()["cpu_name"]
+    print(f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}")
     for device in map(torch.device, [options.device] if options.device else present):
         default = ON_EVERY_DEVICE + ON_THE_CPU * (device.type == "cpu")
         for suite in [SUITES[name] for name in options.suites] or default:

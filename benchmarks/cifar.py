@@ -42,14 +42,42 @@ def batches(source: sources.Source, device: torch.device) -> Iterator[Row]:
     loader_s = race(lambda: drain(x.to(device) for x, _ in loader), rounds=3)[0] / len(loader)
 
     product_s = 2 * 256 * 3072**2 / matrix_limit(device)
-    mirror = {"megabytes": peak_megabytes(mirrored, device), "limit_share": product_s / 2 / mirrored_s}
+    mirror = {
+        "megabytes": peak_megabytes(mirrored, device),
+        "limit_share": product_s / 2 / mirrored_s,
+    }
     full = {"megabytes": peak_megabytes(plain, device), "limit_share": product_s / plain_s}
-    yield Row("batch, `mirror`", mirrored_s, "torchvision, DataLoader", loader_s, 30 if on_cpu else 100, **mirror)
-    yield Row("batch, `mirror`", mirrored_s, "kornia and one product", min(kornia_s), 3 if on_cpu else 10, **mirror)
-    yield Row("batch, no `mirror`", plain_s, "kornia and one product", min(kornia_s), 2 if on_cpu else 10, **full)
+    yield Row(
+        "batch, `mirror`",
+        mirrored_s,
+        "torchvision, DataLoader",
+        loader_s,
+        30 if on_cpu else 100,
+        **mirror,
+    )
+    yield Row(
+        "batch, `mirror`",
+        mirrored_s,
+        "kornia and one product",
+        min(kornia_s),
+        3 if on_cpu else 10,
+        **mirror,
+    )
+    yield Row(
+        "batch, no `mirror`",
+        plain_s,
+        "kornia and one product",
+        min(kornia_s),
+        2 if on_cpu else 10,
+        **full,
+    )
 
-    first, none = race(ours(preprocess=[Standardize(), ZCA()], augment_first=False), ours(), rounds=9)
-    yield Row("batch, whitening first", first / BATCHES, "ours, no whitening", none / BATCHES, 1 / 1.5)
+    first, none = race(
+        ours(preprocess=[Standardize(), ZCA()], augment_first=False), ours(), rounds=9
+    )
+    yield Row(
+        "batch, whitening first", first / BATCHES, "ours, no whitening", none / BATCHES, 1 / 1.5
+    )
 
 
 def fits(source: sources.Source, device: torch.device) -> Iterator[Row]:
@@ -60,7 +88,9 @@ def fits(source: sources.Source, device: torch.device) -> Iterator[Row]:
     def setup(cache: str | None, *before: object, augment: object = (), **options: object) -> None:
         with tempfile.TemporaryDirectory() as empty:
             preprocess = [*before, ZCA(next(sizes), **options)]
-            data = ImageDataModule(source, augment=augment, preprocess=preprocess, val_size=0, cache_dir=cache or empty)
+            data = ImageDataModule(
+                source, augment=augment, preprocess=preprocess, val_size=0, cache_dir=cache or empty
+            )
             data.batches("train", device)
 
     with tempfile.TemporaryDirectory() as cache:

@@ -33,10 +33,28 @@ def _folder_rows(root: Path, name: str, size: int, device: torch.device) -> Iter
             sources.Folder(root / name, size).load(Cache(cache or empty))
 
     transform = v2.Compose([v2.Resize(size), v2.PILToTensor()])
-    works = partial(load, None), partial(load, root / "cache"), lambda: drain(ImageFolder(root / name, transform))
+    works = (
+        partial(load, None),
+        partial(load, root / "cache"),
+        lambda: drain(ImageFolder(root / name, transform)),
+    )
     first, second, peer = race(*works, rounds=3)
-    yield Row(f"{name}, first load", first, "one ImageFolder pass", peer, None, peak_megabytes(works[0], device))
-    yield Row(f"{name}, second load", second, "one ImageFolder pass", peer, 10, peak_megabytes(works[1], device))
+    yield Row(
+        f"{name}, first load",
+        first,
+        "one ImageFolder pass",
+        peer,
+        None,
+        peak_megabytes(works[0], device),
+    )
+    yield Row(
+        f"{name}, second load",
+        second,
+        "one ImageFolder pass",
+        peer,
+        10,
+        peak_megabytes(works[1], device),
+    )
 
 
 def folders(source: sources.Source, device: torch.device) -> Iterator[Row]:
@@ -60,10 +78,16 @@ def commands(source: sources.Source, device: torch.device) -> Iterator[Row]:
         scripts = Path(sys.executable).parent
         whitelight = partial(process, str(scripts / "whitelight"))
         data = f"data_dir={source.root.resolve()}"
-        one_step = ["trainer.max_steps=1", "trainer.limit_val_batches=0", "trainer.limit_test_batches=1"]
+        one_step = [
+            "trainer.max_steps=1",
+            "trainer.limit_val_batches=0",
+            "trainer.limit_test_batches=1",
+        ]
         Image.fromarray(np.zeros((32, 32, 3), np.uint8)).save(Path(scratch, "image.png"))
         works = {
-            "`whitelight-train`, one step": process(str(scripts / "whitelight-train"), data, "hydra.run.dir=run", *one_step),
+            "`whitelight-train`, one step": process(
+                str(scripts / "whitelight-train"), data, "hydra.run.dir=run", *one_step
+            ),
             "`--help`": whitelight("--help"),
             "`preview`": whitelight("preview", "p.png", "--force", data),
             "`export-data`": whitelight("export-data", "d.npz", "--force", data),

@@ -91,7 +91,10 @@ def peak_megabytes(work: Work, device: torch.device) -> float | None:
 @cache
 def matrix_limit(device: torch.device) -> float:
     """Float32 operations a second, in a large product."""
-    rows, product = torch.rand(1024, 1536, device=device), Linear(torch.rand(1536, 1536, device=device))
+    rows, product = (
+        torch.rand(1024, 1536, device=device),
+        Linear(torch.rand(1536, 1536, device=device)),
+    )
     with full_precision(device):
         return 2 * 1024 * 1536**2 / race(lambda: product(rows))[0]
 

@@ -20,14 +20,19 @@ def _pairs() -> dict[str, tuple[list, list[nn.Module]]]:
     """Ours, and kornia's ways to do the same, of which the fastest counts."""
 
     def crops(**options: object) -> list[nn.Module]:
-        return [K.RandomCrop((32, 32), 4, cropping_mode=m, **options) for m in ("resample", "slice")]
+        return [
+            K.RandomCrop((32, 32), 4, cropping_mode=m, **options) for m in ("resample", "slice")
+        ]
 
     bilinear, shift = InterpolationMode.BILINEAR, (0.1, 0.1)
     return {
         "RandomHorizontalFlip": ([v2.RandomHorizontalFlip()], [K.RandomHorizontalFlip()]),
         "RandomVerticalFlip": ([v2.RandomVerticalFlip()], [K.RandomVerticalFlip()]),
         "RandomCrop": ([v2.RandomCrop(32, 4)], crops()),
-        "RandomCrop, reflect": ([v2.RandomCrop(32, 4, padding_mode="reflect")], crops(padding_mode="reflect")),
+        "RandomCrop, reflect": (
+            [v2.RandomCrop(32, 4, padding_mode="reflect")],
+            crops(padding_mode="reflect"),
+        ),
         "flip and crop": (
             [v2.RandomHorizontalFlip(), v2.RandomCrop(32, 4)],
             [nn.Sequential(K.RandomHorizontalFlip(), crop) for crop in crops()],
@@ -41,7 +46,10 @@ def _pairs() -> dict[str, tuple[list, list[nn.Module]]]:
             [K.RandomResizedCrop((32, 32), cropping_mode=m) for m in ("resample", "slice")],
         ),
         "RandomRotation": ([v2.RandomRotation(30)], [K.RandomRotation(30, "nearest", p=1)]),
-        "RandomRotation, bilinear": ([v2.RandomRotation(30, bilinear)], [K.RandomRotation(30, p=1)]),
+        "RandomRotation, bilinear": (
+            [v2.RandomRotation(30, bilinear)],
+            [K.RandomRotation(30, p=1)],
+        ),
         "RandomAffine": (
             [v2.RandomAffine(15, shift, (0.9, 1.1), 5)],
             [K.RandomAffine(15, shift, (0.9, 1.1), 5, "nearest", p=1)],
@@ -52,7 +60,10 @@ def _pairs() -> dict[str, tuple[list, list[nn.Module]]]:
         "RandomErasing": ([v2.RandomErasing()], [K.RandomErasing()]),
         "Cutout": ([Cutout(16)], [K.RandomErasing((0.25, 0.25), (1, 1), p=1)]),
         "GaussianNoise": ([v2.GaussianNoise(clip=False)], [K.RandomGaussianNoise(0, 0.1, p=1)]),
-        "RandomApply(RandomRotation)": ([v2.RandomApply([v2.RandomRotation(30)])], [K.RandomRotation(30, "nearest")]),
+        "RandomApply(RandomRotation)": (
+            [v2.RandomApply([v2.RandomRotation(30)])],
+            [K.RandomRotation(30, "nearest")],
+        ),
         "Normalize": ([v2.Normalize([0.5] * 3, [0.2] * 3)], [K.Normalize([0.5] * 3, [0.2] * 3)]),
     }
 
@@ -73,7 +84,9 @@ def image_by_image(source: sources.Source, device: torch.device) -> Iterator[Row
     images, labels = train.images[:2048], train.labels[:2048]
     for step in (v2.RandomAutocontrast(), v2.RandAugment()):
         data = ImageDataModule(sources.Arrays((images, labels)), augment=[step], val_size=0)
-        loader = DataLoader(Transformed(images, [step, v2.ToDtype(torch.float32, scale=True)]), 256, True)
+        loader = DataLoader(
+            Transformed(images, [step, v2.ToDtype(torch.float32, scale=True)]), 256, True
+        )
         works = (lambda d=data: drain(d.batches("train", device)), partial(drain, loader))
         seconds, peer = race(*works, rounds=3)
         yield Row(type(step).__name__, seconds, "DataLoader, no workers", peer, 1)

@@ -22,10 +22,15 @@ def kornia_augmentation(size: tuple[int, ...], cropping: str = "resample") -> to
     )
 
 
-def kornia_pipelines(shape: tuple[int, ...], device: torch.device) -> list[Callable[[Tensor], Tensor]]:
+def kornia_pipelines(
+    shape: tuple[int, ...], device: torch.device
+) -> list[Callable[[Tensor], Tensor]]:
     """Augmentation, standardization and one product, once for each of kornia's ways to crop."""
     size = torch.Size(shape).numel()
-    matrix, mean = torch.randn(size, size, device=device) / size**0.5, torch.rand(size, device=device)
+    matrix, mean = (
+        torch.randn(size, size, device=device) / size**0.5,
+        torch.rand(size, device=device),
+    )
     centre, spread = torch.rand(2, shape[0], 1, 1, device=device) + 0.5
 
     def pipeline(augment: torch.nn.Module) -> Callable[[Tensor], Tensor]:
@@ -57,4 +62,6 @@ def torchvision_loader(images: Tensor) -> DataLoader:
         v2.LinearTransformation(torch.randn(size, size), torch.zeros(size)),
     ]
     workers = os.cpu_count() or 1
-    return DataLoader(Transformed(images, steps), 256, True, num_workers=workers, persistent_workers=True)
+    return DataLoader(
+        Transformed(images, steps), 256, True, num_workers=workers, persistent_workers=True
+    )

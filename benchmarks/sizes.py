@@ -18,7 +18,11 @@ from .peers import kornia_augmentation, kornia_pipelines, rotate_flip_crop
 
 
 def _pixels(count: int, shape: tuple[int, ...], kind: str = "8-bit") -> torch.Tensor:
-    return torch.rand(count, *shape) if kind == "floats" else torch.randint(256, (count, *shape), dtype=torch.uint8)
+    return (
+        torch.rand(count, *shape)
+        if kind == "floats"
+        else torch.randint(256, (count, *shape), dtype=torch.uint8)
+    )
 
 
 def _source(images: torch.Tensor) -> sources.Source:
@@ -41,13 +45,20 @@ def _batch_row(shape: tuple[int, ...], batch_size: int, kind: str, device: torch
     )
     if patches:
         augment, filters = kornia_augmentation(shape[1:]), torch.rand(3, 3, 5, 5, device=device)
-        pipelines = [lambda x: F.conv2d(F.pad((augment(x / 255) - 0.5) / 0.25, [2] * 4, "reflect"), filters)]
+        pipelines = [
+            lambda x: F.conv2d(F.pad((augment(x / 255) - 0.5) / 0.25, [2] * 4, "reflect"), filters)
+        ]
     else:
         pipelines = kornia_pipelines(shape, device)
     parts = images.to(device).split(batch_size)
-    works = [lambda: drain(data.batches("train", device)), *(lambda p=p: drain(map(p, parts)) for p in pipelines)]
+    works = [
+        lambda: drain(data.batches("train", device)),
+        *(lambda p=p: drain(map(p, parts)) for p in pipelines),
+    ]
     seconds, *peers = (taken / len(parts) for taken in race(*works, rounds=3))
-    share = None if patches else batch_size * images[0].numel() ** 2 / matrix_limit(device) / seconds
+    share = (
+        None if patches else batch_size * images[0].numel() ** 2 / matrix_limit(device) / seconds
+    )
     work = f"{_name(shape)}, batch {batch_size:,}, {kind}" + ", `PatchZCA`" * patches
     return Row(work, seconds, "kornia", min(peers), 2, peak_megabytes(works[0], device), share)
 
@@ -75,11 +86,28 @@ def fit_sizes(source: sources.Source, device: torch.device) -> Iterator[Row]:
         images = _pixels(count, shape, kind).to(device)
         fit, floats = partial(ZCA(mirror=True).fit, images), images.flatten(1).float().cpu().numpy()
         memory = peak_megabytes(fit, device)
-        seconds, peer = race(fit, partial(PCA(svd_solver="covariance_eigh").fit, floats), rounds=1, warm=False)
-        yield Row(f"fit, {count:,} of {_name(shape)}, {kind}", seconds, "scikit-learn PCA", peer, 2, memory)
+        seconds, peer = race(
+            fit, partial(PCA(svd_solver="covariance_eigh").fit, floats), rounds=1, warm=False
+        )
+        yield Row(
+            f"fit, {count:,} of {_name(shape)}, {kind}",
+            seconds,
+            "scikit-learn PCA",
+            peer,
+            2,
+            memory,
+        )
     zca, batch, matrix = fit(), images[:256], torch.rand(3072, 3072, device=device)
     seconds, peer = race(partial(zca.inverse, batch), lambda: batch.flatten(1) @ matrix + matrix[0])
-    yield Row("inverse, 256 of 32×32×3", seconds, "one product", peer, 2, None, 256 * 3072**2 / matrix_limit(device) / seconds)
+    yield Row(
+        "inverse, 256 of 32×32×3",
+        seconds,
+        "one product",
+        peer,
+        2,
+        None,
+        256 * 3072**2 / matrix_limit(device) / seconds,
+    )
 
 
 def limits(source: sources.Source, device: torch.device) -> Iterator[Row]:
@@ -89,7 +117,9 @@ def limits(source: sources.Source, device: torch.device) -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as cache:
             data = ImageDataModule(source, preprocess=[ZCA(**options)], val_size=0, cache_dir=cache)
             seconds = []
-            memory = peak_megabytes(lambda: seconds.append(once(lambda: data.batches("train", device))), device)
+            memory = peak_megabytes(
+                lambda: seconds.append(once(lambda: data.batches("train", device))), device
+            )
         return seconds[0], memory
 
     train = source.load().splits["train"]
@@ -103,6 +133,15 @@ def limits(source: sources.Source, device: torch.device) -> Iterator[Row]:
     yield Row("fit, 500,000 of 32×32×3, mapped", large, "ten fits of 50,000", 10 * small, 1, memory)
 
     large_images = _source(_pixels(20_000, (3, 64, 64)))
-    (mirrored, mirrored_memory), (plain, plain_memory) = (fit(large_images, mirror=m) for m in (True, False))
-    yield Row("fit, 20,000 of 64×64×3, `mirror`", mirrored, "ours, no `mirror`", plain, None, mirrored_memory)
+    (mirrored, mirrored_memory), (plain, plain_memory) = (
+        fit(large_images, mirror=m) for m in (True, False)
+    )
+    yield Row(
+        "fit, 20,000 of 64×64×3, `mirror`",
+        mirrored,
+        "ours, no `mirror`",
+        plain,
+        None,
+        mirrored_memory,
+    )
     yield Row("fit, 20,000 of 64×64×3, no `mirror`", plain, "itself", plain, None, plain_memory)

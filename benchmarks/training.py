@@ -1,9 +1,11 @@
-"""Training: epochs against Lightning with kornia and against a bare loop; memory formats; the record."""
+"""Training: against Lightning with kornia and a bare loop, by memory format, and the record."""
 
 import statistics
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import chdir
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -60,7 +62,9 @@ class WithKornia(LightningModule):
 def _settings(device: torch.device, steps: int, *overrides: str) -> dict:
     """The defaults, at full image size throughout."""
     quiet = ["trainer.limit_val_batches=0", "trainer.enable_progress_bar=false", "resize=[]"]
-    return compose([f"trainer.accelerator={device.type}", f"trainer.max_steps={steps}", *quiet, *overrides])
+    return compose(
+        [f"trainer.accelerator={device.type}", f"trainer.max_steps={steps}", *quiet, *overrides]
+    )
 
 
 def _our_step(settings: dict, source: sources.Source) -> float:
@@ -69,12 +73,18 @@ def _our_step(settings: dict, source: sources.Source) -> float:
     return clock.seconds
 
 
-def _kornia_step(settings: dict, source: sources.Source, precision: str, layout: torch.memory_format) -> float:
+def _kornia_step(
+    settings: dict, source: sources.Source, precision: str, layout: torch.memory_format
+) -> float:
     train, clock = source.load().splits["train"], StepClock()
     options = {key: settings["trainer"][key] for key in ("accelerator", "devices", "max_steps")}
-    off = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
+    off = dict.fromkeys(
+        ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
+    )
     trainer = Trainer(precision=precision, callbacks=[clock], **options, **off)
-    trainer.fit(WithKornia(layout), DataLoader(TensorDataset(train.images, train.labels), 256, True))
+    trainer.fit(
+        WithKornia(layout), DataLoader(TensorDataset(train.images, train.labels), 256, True)
+    )
     return clock.seconds
 
 
@@ -85,7 +95,10 @@ def _bare_step(settings: dict, source: sources.Source, device: torch.device) -> 
     batches = data.batches("train", device)
     images, labels = next(batches)
     classifier.build(data.shape, 10)
-    network, optimizer = classifier.network.to(device, memory_format=torch.channels_last), classifier.configure_optimizers()
+    network, optimizer = (
+        classifier.network.to(device, memory_format=torch.channels_last),
+        classifier.configure_optimizers(),
+    )
     half = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}.get(pick_precision(settings))
     for _ in range(settings["trainer"]["max_steps"]):
         with torch.autocast(device.type, half, enabled=half is not None):
@@ -106,7 +119,13 @@ def epochs(source: sources.Source, device: torch.device) -> Iterator[Row]:
     equal = _kornia_step(settings, source, pick_precision(settings), torch.channels_last)
     yield Row("step", ours, "Lightning and kornia, their defaults", default, 2)
     yield Row("step", ours, "Lightning and kornia, our precision and format", equal)
-    yield Row("step", ours, "a bare loop, plus our batches", bare, 1 / (1.05 if device.type == "cpu" else 1.1))
+    yield Row(
+        "step",
+        ours,
+        "a bare loop, plus our batches",
+        bare,
+        1 / (1.05 if device.type == "cpu" else 1.1),
+    )
 
 
 def formats(source: sources.Source, device: torch.device) -> Iterator[Row]:
@@ -120,19 +139,28 @@ def formats(source: sources.Source, device: torch.device) -> Iterator[Row]:
         seconds = _our_step(auto, source)
         other = "contiguous" if auto["memory_format"] == "channels_last" else "channels_last"
         peer = _our_step(_settings(device, steps, f"memory_format={other}", *overrides), source)
-        yield Row(f"{model.split('=')[-1]}: {auto['memory_format']}", seconds, other, peer, 1 / 1.05)
+        yield Row(
+            f"{model.split('=')[-1]}: {auto['memory_format']}", seconds, other, peer, 1 / 1.05
+        )
 
 
 def record(source: sources.Source, device: torch.device) -> Iterator[Row]:
-    """CIFAR-10 to 94%: fit, training and test, after loading and a warm-up run. Needs `airbench`."""
+    """CIFAR-10 to 94%: the fit, training and the test, after loading and a warm-up run."""
     if device.type != "cuda":
         return
-    airbench = import_module("airbench")
-    seconds = []
-    for _ in range(2):
-        with tempfile.TemporaryDirectory() as scratch:
+    airbench, data = import_module("airbench"), source.load()
+    for _ in ("warm-up", "timed"):
+        with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+            Path("cifar10").mkdir()
+            for name, split in data.splits.items():  # where airbench looks before it downloads
+                images = split.images.permute(0, 2, 3, 1).contiguous()
+                stored = {"images": images, "labels": split.labels, "classes": data.classes}
+                torch.save(stored, f"cifar10/{name}.pt")
+            recipe = airbench.lib_airbench94.hyp
+            options = {"batch_size": recipe["opt"]["batch_size"], "aug": recipe["aug"]}
+            loader = airbench.CifarLoader("cifar10", altflip=True, **options)
+            peer = once(partial(airbench.train94, loader, verbose=False))
             settings = compose(["experiment=cifar10_94", "logger=none", f"cache_dir={scratch}"])
             metrics = run(settings, Path(scratch), source)
-        seconds.append((metrics["seconds"], once(airbench.train94)))
     work = f"`cifar10_94`, {metrics['test_accuracy_tta']:.2%}"
-    yield Row(work, seconds[-1][0], "airbench.train94", seconds[-1][1], 2)
+    yield Row(work, metrics["seconds"], "airbench.train94", peer, 2)

@@ -1,4 +1,4 @@
-"""Which images make each batch. A loader hands out tickets; the DataModule turns them into images."""
+"""Which images make each batch. A loader hands out tickets, which the DataModule serves."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -24,7 +24,13 @@ class Ticket:
     def __init__(
         self, loader: "Loader", epoch: int, number: int, rows: Tensor, read: Callable[[], Batch]
     ) -> None:
-        self.loader, self.epoch, self.number, self.rows, self.read = loader, epoch, number, rows, read
+        self.loader, self.epoch, self.number, self.rows, self.read = (
+            loader,
+            epoch,
+            number,
+            rows,
+            read,
+        )
 
     def __iter__(self) -> NoReturn:
         raise ValueError(SKIPPED_HOOK)
@@ -47,7 +53,7 @@ class Position:
 
 @dataclass
 class Loader:
-    """One rank's share of a split. With a `position` it serves training epochs, else it is in order."""
+    """One rank's share of a split. With a `position` it serves epochs, else it is in order."""
 
     split: str
     store: Store
@@ -60,7 +66,9 @@ class Loader:
 
     def __post_init__(self) -> None:
         if len(self.store) < self.ranks:
-            raise ValueError(f"The {self.split} split has fewer images than the {self.ranks} ranks.")
+            raise ValueError(
+                f"The {self.split} split has fewer images than the {self.ranks} ranks."
+            )
         if not len(self):
             raise ValueError(
                 f"drop_last leaves no batch: batch_size is {self.batch_size:,}, "
@@ -82,13 +90,15 @@ class Loader:
         epoch, first = (self.position.epoch, self.position.batch) if self.position else (0, 0)
         order = torch.arange(len(self.store))
         if self.position:
-            order = torch.from_numpy(np.random.default_rng([self.seed, epoch]).permutation(len(order)))
+            order = torch.from_numpy(
+                np.random.default_rng([self.seed, epoch]).permutation(len(order))
+            )
         share = order[self.rank :: self.ranks][: self.count]
-        batches = share.split(self.batch_size)[first : len(self)]  # type: ignore[no-untyped-call]
+        batches = share.split(self.batch_size)[first : len(self)]
         for number, read in enumerate(self.store.readers(batches)):
             yield Ticket(self, epoch, first + number, batches[number], read)
 
-    # With these two, Lightning knows that a mid-epoch resume is safe. The state is the DataModule's.
+    # These tell Lightning that a mid-epoch resume is safe. The state is the DataModule's.
     def state_dict(self) -> dict[str, Any]:
         return {}
 

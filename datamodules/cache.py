@@ -1,4 +1,4 @@
-"""The cache of fitted statistics and decoded folders: safetensors files, named by what they hold."""
+"""The cache of fitted statistics and decoded folders, as safetensors files."""
 
 import logging
 import os

@@ -156,10 +156,15 @@ class ImageDataModule(LightningDataModule):
         return self._loader("test")
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int = 0) -> Any:
-        if isinstance(batch, Ticket):  # else it is the model's example input
+        if isinstance(batch, Ticket):
             if batch.loader.position is self.position:
                 self._count(batch)
             batch = self._serve(batch)
+        elif isinstance(batch, tuple | list) and not all(map(torch.is_floating_point, batch)):
+            raise ValueError(  # anything else is the model's example input
+                "The hook serves only this DataModule's own loaders. "
+                "Whiten other batches with data.preprocessor()."
+            )
         return self.trainer.precision_plugin.convert_input(batch) if self.trainer else batch
 
     def _count(self, ticket: Ticket) -> None:
@@ -180,7 +185,9 @@ class ImageDataModule(LightningDataModule):
         assert draws.labels is not None
         return in_format(images, self.memory_format), draws.labels
 
-    def _loader(self, split: str, position: Position | None = None, *, shard: bool = True) -> Loader:
+    def _loader(
+        self, split: str, position: Position | None = None, *, shard: bool = True
+    ) -> Loader:
         store, _ = self._route(split, augmented=position is not None)
         sharded = shard and dist.is_available() and dist.is_initialized()
         rank, ranks = (dist.get_rank(), dist.get_world_size()) if sharded else (0, 1)
@@ -193,7 +200,9 @@ class ImageDataModule(LightningDataModule):
                 raise ValueError(f"There is no {split!r} split, only {', '.join(self.sizes)}.")
             self._restore_steps()
             store, start = self._stores[split], self._start(split)
-            self._routes[split, augmented] = compile_route(self.recipe, store, start, augmented=augmented)
+            self._routes[split, augmented] = compile_route(
+                self.recipe, store, start, augmented=augmented
+            )
         return self._routes[split, augmented]
 
     def _start(self, split: str) -> Chain:
@@ -202,7 +211,10 @@ class ImageDataModule(LightningDataModule):
     def _restore_steps(self) -> None:
         """Another DataModule may have refitted the same step objects."""
         for step, statistics in zip(self.recipe.fitted_steps, self._statistics or (), strict=True):
-            if any(getattr(step, name).data_ptr() != kept.data_ptr() for name, kept in statistics.items()):
+            if any(
+                getattr(step, name).data_ptr() != kept.data_ptr()
+                for name, kept in statistics.items()
+            ):
                 step.load_state_dict(statistics)
 
     @torch.inference_mode(False)
@@ -215,11 +227,15 @@ class ImageDataModule(LightningDataModule):
             data = self.source.load(self.cache)
             self._stores, self._routes = place_splits(data, self.val_size, device, self.stream), {}
             train = data.splits["train"]
-            self._data_key = self._data_key or digest(train.images, train.labels, self._stores["train"].rows)
+            self._data_key = self._data_key or digest(
+                train.images, train.labels, self._stores["train"].rows
+            )
         if self._statistics is None:
             strategy = self.trainer.strategy if self.trainer and together else None
             if strategy is None or strategy.is_global_zero:
-                self.recipe.fit(self._stores["train"], self._start("train"), self.cache, self._data_key)
+                self.recipe.fit(
+                    self._stores["train"], self._start("train"), self.cache, self._data_key
+                )
             statistics = [dict(step.state_dict()) for step in self.recipe.fitted_steps]
             self._statistics = strategy.broadcast(statistics) if strategy else statistics
             self._restore_steps()
@@ -236,7 +252,9 @@ class ImageDataModule(LightningDataModule):
         """Each step's backend, and what was fused."""
         self._prepare()
         self._restore_steps()
-        return "\n".join(f"{name}:\n{indent(str(chain), '  ')}" for name, chain in self._chains().items())
+        return "\n".join(
+            f"{name}:\n{indent(str(chain), '  ')}" for name, chain in self._chains().items()
+        )
 
     def state_dict(self) -> dict[str, Any]:
         self._prepare()

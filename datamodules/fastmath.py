@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 # Which fast paths this CPU has. The plain paths give the same results on any other.
-ONEDNN = torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()  # type: ignore[no-untyped-call]
+ONEDNN = torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
 INT8 = ONEDNN and torch.cpu._is_vnni_supported()
 
 

@@ -15,3 +15,8 @@ def written_whole(path: Path) -> Iterator[Path]:
         partial = Path(folder, path.name)
         yield partial
         partial.replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with written_whole(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")

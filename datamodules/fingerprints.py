@@ -14,7 +14,7 @@ def digest(*tensors: Tensor) -> str:
     for tensor in tensors:
         hasher.update(f"{tuple(tensor.shape)}{tensor.dtype}".encode())
         rows = torch.atleast_1d(tensor.detach())
-        for chunk in rows.split(max(1, 2**24 // max(1, rows.shape[1:].numel()))):  # type: ignore[no-untyped-call]
+        for chunk in rows.split(max(1, 2**24 // max(1, rows.shape[1:].numel()))):
             values = chunk.float() if chunk.dtype == torch.bfloat16 else chunk  # NumPy lacks it
             hasher.update(values.cpu().contiguous().numpy())
     return hasher.hexdigest()

@@ -93,4 +93,4 @@ class Flattened:
     shape: tuple[int, ...]
 
     def __call__(self, images: Tensor) -> Tensor:
-        return self.multiply(images.flatten(1)).unflatten(1, self.shape)  # type: ignore[no-any-return, no-untyped-call]
+        return self.multiply(images.flatten(1)).unflatten(1, self.shape)  # type: ignore[no-any-return]

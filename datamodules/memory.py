@@ -1,4 +1,4 @@
-"""How much memory there is to work with."""
+"""How much memory there is to work with, and moving tensors into it."""
 
 import sys
 from contextlib import suppress
@@ -22,6 +22,13 @@ def free_memory() -> int:
     return int(min(room))
 
 
+def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy without waiting on CUDA, which alone keeps the source safe until the copy is done."""
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
 def fits_on(device: torch.device, size: int) -> bool:
     """Whether `size` bytes would leave most of the device's free memory to training."""
-    return size < (torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_memory()) / 3
+    return (
+        size < (torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_memory()) / 3
+    )

@@ -40,7 +40,9 @@ class Recipe:
     augment_first: bool
 
     @classmethod
-    def of(cls, augment: Any, preprocess: Any, eval_transform: Any, augment_first: bool) -> "Recipe":
+    def of(
+        cls, augment: Any, preprocess: Any, eval_transform: Any, augment_first: bool
+    ) -> "Recipe":
         recipe = cls(flatten(augment), flatten(preprocess), flatten(eval_transform), augment_first)
         for name, others in (("augment", "validation"), ("eval_transform", "training")):
             for step in walk(getattr(recipe, name)):
@@ -73,7 +75,12 @@ class Recipe:
 
 
 def _fit(
-    step: FittedStep, lists: list[list[Step]], store: Store, start: Chain, cache: Cache, data_key: str
+    step: FittedStep,
+    lists: list[list[Step]],
+    store: Store,
+    start: Chain,
+    cache: Cache,
+    data_key: str,
 ) -> None:
     flipped = any(_flips_half(earlier) for steps in lists for earlier in steps)
 
@@ -99,8 +106,10 @@ def _one_pass(store: Store, chain: Chain, name: str) -> Iterator[Tensor]:
     # Shuffled, so that MixUp meets other classes.
     order = torch.from_numpy(np.random.RandomState(0).permutation(len(store)))
     order = order if chain.stages else torch.arange(len(store))
-    batches = order.split(images_per_pass(store.images.shape[1:]))  # type: ignore[no-untyped-call]
-    readers = tqdm(store.readers(batches), f"Fitting {name}", len(batches), leave=False, disable=None)
+    batches = order.split(images_per_pass(store.images.shape[1:]))
+    readers = tqdm(
+        store.readers(batches), f"Fitting {name}", len(batches), leave=False, disable=None
+    )
     for number, read in enumerate(readers):
         images, labels = read()
         yield chain(images, Draws([0, number], labels, batches[number]))

@@ -22,10 +22,14 @@ def place_splits(
     for name, split in data.splits.items():
         streamed = stream
         if stream is None:
-            streamed = split.on_disk if device.type == "cpu" else not fits_on(device, split.images.nbytes)
+            streamed = (
+                split.on_disk if device.type == "cpu" else not fits_on(device, split.images.nbytes)
+            )
         home = "cpu" if streamed else device
         rows = torch.arange(len(split.labels))
-        stores[name] = Store(split.images.to(home), split.labels.to(home), rows, device, bool(streamed))
+        stores[name] = Store(
+            split.images.to(home), split.labels.to(home), rows, device, bool(streamed)
+        )
     if val_size and "val" not in stores:
         kept, held_out = stratified_split(data.splits["train"].labels, val_size)
         stores["val"] = replace(stores["train"], rows=held_out)
@@ -65,7 +69,11 @@ def compile_route(
     if not recipe.augment_first and augmented and first and not store.streamed:
         whitening = finish(start.branch(), first)
         size = len(store) * whitening.sample[0].nbytes
-        if whitening.whitened and fits_on(store.device, size) and _is_deterministic(whitening, store):
+        if (
+            whitening.whitened
+            and fits_on(store.device, size)
+            and _is_deterministic(whitening, store)
+        ):
             store = store.mapped(lambda images: whitening(images, Draws([0])), whitening.shape)
             return store, finish(whitening.branch(), second)
     return store, finish(start.branch(), first, second)

@@ -10,13 +10,15 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from .memory import to_device
+
 Batch = tuple[Tensor, Tensor]
 PREFETCHED = 2
 
 
 @dataclass
 class Store:
-    """A split: some `rows` of the `images`, which train and val share, so that neither is a copy."""
+    """A split: some `rows` of the `images`, which train and val share without a copy."""
 
     images: Tensor
     labels: Tensor
@@ -28,11 +30,11 @@ class Store:
         return len(self.rows)
 
     def take(self, positions: Tensor) -> Batch:
-        rows = self.rows[positions].to(self.images.device, non_blocking=True)
+        rows = to_device(self.rows[positions], self.images.device)
         images, labels = self.images.index_select(0, rows), self.labels.index_select(0, rows)
         if images.is_cpu and self.device.type == "cuda":
             images = images.pin_memory()
-        return images.to(self.device, non_blocking=True), labels.to(self.device, non_blocking=True)
+        return to_device(images, self.device), to_device(labels, self.device)
 
     def readers(self, batches: Iterable[Tensor]) -> Iterator[Callable[[], Batch]]:
         """For each tensor of positions, a function that gives its batch."""
@@ -50,7 +52,7 @@ class Store:
     def mapped(self, function: Callable[[Tensor], Tensor], shape: tuple[int, ...]) -> Self:
         """A store on the device, of `function` applied to all images."""
         images = torch.empty(len(self), *shape, device=self.device, dtype=torch.float32)
-        for positions in torch.arange(len(self)).split(256):  # type: ignore[no-untyped-call]
+        for positions in torch.arange(len(self)).split(256):
             start = int(positions[0])
             images[start : start + len(positions)] = function(self.take(positions)[0])
         labels = self.labels[self.rows].to(self.device)

@@ -61,7 +61,11 @@ class Classifier(LightningModule):
     ) -> None:
         super().__init__()
         self.build_network, self.build_optimizer = network, optimizer
-        self.schedule, self.label_smoothing, self.resize = schedule or Schedule(), label_smoothing, resize
+        self.schedule, self.label_smoothing, self.resize = (
+            schedule or Schedule(),
+            label_smoothing,
+            resize,
+        )
         self.tta, self.test_float32, self.compile_mode, self.seed = tta, test_float32, compile, seed
         self.scores: dict[str, float] = {}  # the latest of each
 
@@ -122,7 +126,7 @@ class Classifier(LightningModule):
         loss = F.cross_entropy(self(images), labels, label_smoothing=self.label_smoothing)
         if len(images) == 1:
             self.network.train()
-        self.train_loss.update(loss.detach())
+        self.train_loss.update(loss.detach(), torch.full_like(loss, len(labels)))
         if self.device.type == "cpu":  # on a GPU this would wait for the device
             self._check_finite(loss.item())
         return loss
@@ -144,10 +148,14 @@ class Classifier(LightningModule):
         self._evaluate(*batch)
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
-        with torch.autocast(self.device.type, enabled=False) if self.test_float32 else nullcontext():
+        with (
+            torch.autocast(self.device.type, enabled=False) if self.test_float32 else nullcontext()
+        ):
             logits = self._evaluate(*batch)
             if self.tta != "none":
-                self.tta_accuracy.update(averaged_logits(self, batch[0], logits, self.tta), batch[1])
+                self.tta_accuracy.update(
+                    averaged_logits(self, batch[0], logits, self.tta), batch[1]
+                )
 
     def _evaluate(self, images: Tensor, labels: Tensor) -> Tensor:
         logits: Tensor = self(images)
@@ -163,8 +171,14 @@ class Classifier(LightningModule):
 
     def _finish_evaluation(self, split: str) -> None:
         """The metrics sum their counts over the ranks, so uneven shards weigh right."""
-        metrics = {"loss": self.eval_loss, "accuracy": self.accuracy, "accuracy_tta": self.tta_accuracy}
-        scores = {f"{split}_{name}": m.compute().item() for name, m in metrics.items() if m.update_called}
+        metrics = {
+            "loss": self.eval_loss,
+            "accuracy": self.accuracy,
+            "accuracy_tta": self.tta_accuracy,
+        }
+        scores = {
+            f"{split}_{name}": m.compute().item() for name, m in metrics.items() if m.update_called
+        }
         count = self.trainer.strategy.reduce(self.accuracy.tp + self.accuracy.fn, reduce_op="sum")  # type: ignore[operator]
         for metric in metrics.values():
             metric.reset()

@@ -51,17 +51,21 @@ class Muon(torch.optim.SGD):
         for name, value in {"lr": lr, "shift_lr": shift_lr, "other_lr": other_lr}.items():
             if not value > 0:
                 raise ValueError(f"{name} must be positive, got {value}.")
-        for name, value in {"momentum": momentum, "other_momentum": other_momentum, "decay": decay}.items():
+        for name, value in {
+            "momentum": momentum,
+            "other_momentum": other_momentum,
+            "decay": decay,
+        }.items():
             if not 0 <= value < 1:
                 raise ValueError(f"{name} must be in [0, 1), got {value}.")
         named = dict(params)
-        filters, shifts, matrices, others = [], [], [], []
+        filters, shifts, matrices, others = (list[Tensor]() for _ in range(4))
         for name, parameter in named.items():
             if name.endswith(".bias") and name.removesuffix("bias") + "weight" not in named:
                 shifts.append(parameter)
             else:
                 {4: filters, 2: matrices}.get(parameter.ndim, others).append(parameter)
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": filters, "lr": lr, "momentum": momentum},
             {"params": shifts, "lr": shift_lr, "weight_decay": decay / shift_lr},
             {"params": matrices, "weight_decay": decay / other_lr},

@@ -31,4 +31,6 @@ class Schedule:
         rising = int(self.warmup * steps)
         if step < rising:
             return (step + 1) / rising
-        return self.floor + (1 - self.floor) * DECAYS[self.decay]((step - rising) / (steps - rising))
+        return self.floor + (1 - self.floor) * DECAYS[self.decay](
+            (step - rising) / (steps - rising)
+        )

@@ -18,7 +18,7 @@ def resized(images: Tensor, scales: Sequence[float], progress: float) -> Tensor:
 def averaged_logits(
     network: Callable[[Tensor], Tensor], images: Tensor, logits: Tensor, mode: str
 ) -> Tensor:
-    """Test-time augmentation, given the plain `logits`. Two diagonal shifts share half the weight."""
+    """Test-time augmentation, given the plain `logits`. Two shifts share half the weight."""
 
     def with_mirror(view: Tensor, plain: Tensor) -> Tensor:
         return (plain + network(view.flip(3))) / 2 if "flip" in mode else plain
@@ -27,5 +27,7 @@ def averaged_logits(
     if "shift" not in mode:
         return logits
     padded = F.pad(images, [1] * 4, mode="reflect")
-    first, second = (with_mirror(v, network(v)) for v in (padded[..., :-2, :-2], padded[..., 2:, 2:]))
+    first, second = (
+        with_mirror(v, network(v)) for v in (padded[..., :-2, :-2], padded[..., 2:, 2:])
+    )
     return logits / 2 + (first + second) / 4

@@ -28,6 +28,8 @@ def real_data():
     return Path(os.environ["WHITELIGHT_DATA"])
 
 
-@pytest.fixture(params=["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.mps.is_available()])
+@pytest.fixture(
+    params=["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.mps.is_available()]
+)
 def device(request):
     return torch.device(request.param)

@@ -22,12 +22,16 @@ def pictures(count, shape=(3, 8, 8), seed=0):
     noise = np.random.default_rng(seed).normal(size=(count, *shape))
     smooth = gaussian_filter(noise, (0, 0.7, 1.2, 1.2))
     slope = np.linspace(-20, 20, shape[2])  # so that mirroring matters
-    return torch.from_numpy((120 + slope + 45 * smooth / smooth.std()).clip(0, 255).astype(np.uint8))
+    return torch.from_numpy(
+        (120 + slope + 45 * smooth / smooth.std()).clip(0, 255).astype(np.uint8)
+    )
 
 
 def toy_source(count=200, shape=(3, 8, 8), seed=0):
     images, labels = pictures(count + 50, shape, seed), torch.arange(count + 50) % 4
-    return sources.Arrays((images[:count], labels[:count]), (images[count:], labels[count:]), layout="NCHW")
+    return sources.Arrays(
+        (images[:count], labels[:count]), (images[count:], labels[count:]), layout="NCHW"
+    )
 
 
 def unit(images):
@@ -77,7 +81,9 @@ def train_command(folder, *overrides):
 
 
 def run(command, *, check=True, **options):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
+    result = subprocess.run(
+        command, capture_output=True, text=True, timeout=300, check=False, **options
+    )
     assert not check or result.returncode == 0, result.stdout + result.stderr
     return result
 

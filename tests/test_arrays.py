@@ -42,7 +42,10 @@ def test_every_spelling_of_the_pixels_gives_the_same_bytes(images, options):
     np.testing.assert_array_equal(found, X, strict=True)
 
 
-@given(shape=st.tuples(st.sampled_from([1, 3, 4]), st.integers(1, 9), st.integers(1, 9)), last=st.booleans())
+@given(
+    shape=st.tuples(st.sampled_from([1, 3, 4]), st.integers(1, 9), st.integers(1, 9)),
+    last=st.booleans(),
+)
 def test_a_layout_is_inferred_right_or_asked_for(shape, last):
     images = pictures(12, shape).numpy()
     given_, layout = (images.transpose(0, 2, 3, 1), "NHWC") if last else (images, "NCHW")
@@ -55,7 +58,9 @@ def test_a_layout_is_inferred_right_or_asked_for(shape, last):
 
 
 def test_booleans_and_fine_values_keep_their_meaning():
-    np.testing.assert_array_equal(loaded(sources.Arrays((X[:, 0] > 120, Y)))[0], 255 * (X[:, :1] > 120))
+    np.testing.assert_array_equal(
+        loaded(sources.Arrays((X[:, 0] > 120, Y)))[0], 255 * (X[:, :1] > 120)
+    )
     deep = X.astype(np.uint16) * 256 + 77
     data = ImageDataModule(sources.Arrays((deep, Y), (deep, Y)), eval_transform=[v1.Pad(1, 51)])
     expected = np.pad(deep / 65535, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=0.2)
@@ -115,8 +120,13 @@ def test_bad_arrays_name_their_cause(options, cause):
 
 
 def test_files(tmp_path):
-    np.savez_compressed(tmp_path / "d.NPZ.npz", X_train=NHWC, y_train=Y, x_val=NHWC[:5], y_val=Y[:5])
-    assert ImageDataModule(sources.Arrays(path=tmp_path / "d.NPZ.npz")).sizes == {"train": 12, "val": 5}
+    np.savez_compressed(
+        tmp_path / "d.NPZ.npz", X_train=NHWC, y_train=Y, x_val=NHWC[:5], y_val=Y[:5]
+    )
+    assert ImageDataModule(sources.Arrays(path=tmp_path / "d.NPZ.npz")).sizes == {
+        "train": 12,
+        "val": 5,
+    }
     np.save(tmp_path / "x_train.npy", np.asfortranarray(NHWC))
     np.save(tmp_path / "y_train.npy", Y)
     pair = tmp_path / "x_train.npy", tmp_path / "y_train.npy"
@@ -130,7 +140,9 @@ def test_bad_files_name_their_cause(tmp_path):
     np.savez(tmp_path / "half.npz", x_train=X, y_train=Y, x_test=X)
     (tmp_path / "cut.npz").write_bytes((tmp_path / "half.npz").read_bytes()[:999])
     header = io.BytesIO()
-    np.lib.format.write_array_header_1_0(header, {"descr": "u1", "fortran_order": False, "shape": (10**9, 99, 99)})
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": "u1", "fortran_order": False, "shape": (10**9, 99, 99)}
+    )
     with zipfile.ZipFile(tmp_path / "liar.npz", "w") as archive:
         archive.writestr("x_train.npy", header.getvalue())
     (tmp_path / "liar.npy").write_bytes(header.getvalue())
@@ -159,7 +171,9 @@ def test_map_style_data_sets(dataset):
 
 def test_grey_pillow_images_keep_one_channel_and_size_evens_them():
     dataset = [(PIL.Image.new("L", (9 + n, 20), n), n % 2) for n in range(4)]
-    assert loaded(sources.Datasets(dataset, size=(2, 3)))[0].tolist() == [[[[n] * 3] * 2] for n in range(4)]
+    assert loaded(sources.Datasets(dataset, size=(2, 3)))[0].tolist() == [
+        [[[n] * 3] * 2] for n in range(4)
+    ]
     with pytest.raises(ValueError, match=r"Image 1 .* `size`"):
         sources.Datasets(dataset).load()
 

@@ -87,7 +87,9 @@ class Scale(torch.nn.Module):
         return image * self.factor
 
 
-@pytest.mark.parametrize("wrap", [lambda s: s, lambda s: s.forward, lambda s: v2.RandomApply([v2.Lambda(s)], 1)])
+@pytest.mark.parametrize(
+    "wrap", [lambda s: s, lambda s: s.forward, lambda s: v2.RandomApply([v2.Lambda(s)], 1)]
+)
 def test_code_that_can_change_unseen_is_never_cached(fit, wrap, monkeypatch):
     step = wrap(Scale())
     for factor in (0.5, 0.25):
@@ -109,7 +111,10 @@ def test_a_damaged_entry_is_fitted_again(fit, damage, tmp_path):
     expected, _ = fit()
     (entry,) = tmp_path.glob("*.safetensors")
     entry.write_bytes(damage(entry.read_bytes()))
-    assert [(torch.equal(x, expected), fits) for x, fits in (fit(), fit())] == [(True, 1), (True, 0)]
+    assert [(torch.equal(x, expected), fits) for x, fits in (fit(), fit())] == [
+        (True, 1),
+        (True, 0),
+    ]
 
 
 def test_an_entry_under_another_keys_name_is_not_believed(fit, tmp_path):

@@ -7,14 +7,24 @@ import numpy as np
 import pytest
 import scipy.io
 import torch
-from helpers import collect, error, pictures, python, read_metrics, reference_standardize, reference_zca, train, unit
+from helpers import (
+    collect,
+    error,
+    pictures,
+    python,
+    read_metrics,
+    reference_standardize,
+    reference_zca,
+    train,
+    unit,
+)
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 from torchvision.transforms import v2
 
 from whitelight.app import export
 from whitelight.app.cli import main
-from whitelight.datamodules import ImageDataModule, StoredWhitening, sources
+from whitelight.datamodules import ContrastNormalize, ImageDataModule, StoredWhitening, sources
 
 LABELS = np.arange(400) % 2
 IMAGES = (pictures(400, (3, 6, 8)) * 0.8 + torch.tensor(LABELS).view(-1, 1, 1, 1) * 40).byte()
@@ -29,7 +39,13 @@ def whitelight(*words):
 def write_arrays(folder):
     names = np.array(["dark", "light"])[LABELS]
     np.savez(folder / "d.npz", x_train=TRAIN, y_train=names[:300], x_test=TEST, y_test=names[300:])
-    return ["data=arrays", f"data.path={folder}/d.npz", "val_size=0", "augment=none", "preprocess.zca.eps=0.1"]
+    return [
+        "data=arrays",
+        f"data.path={folder}/d.npz",
+        "val_size=0",
+        "augment=none",
+        "preprocess.zca.eps=0.1",
+    ]
 
 
 @pytest.fixture
@@ -49,7 +65,13 @@ assert not {"torch", "hydra", "numpy"} & set(sys.modules)
 
 @pytest.mark.parametrize(
     "overrides",
-    ["augment=rotate_flip_crop", "preprocess=none", "preprocess=myrtle", "preprocess=patch_zca", "preprocess=pca preprocess.pca.components=5"],
+    [
+        "augment=rotate_flip_crop",
+        "preprocess=none",
+        "preprocess=myrtle",
+        "preprocess=patch_zca",
+        "preprocess=pca preprocess.pca.components=5",
+    ],
 )
 def test_preview(overrides, data, tmp_path):
     whitelight("preview", tmp_path / "p.png", *data[:-1], *overrides.split())
@@ -67,16 +89,24 @@ def test_exported_data_is_whitened_and_reads_back_as_it_is(data, tmp_path):
         assert back.classes == ["dark", "light"]
     again = ["data=arrays", f"data.path={out}", "val_size=0", "model=nearest_mean"]
     direct = train(tmp_path / "direct", *data, "model=nearest_mean")
-    assert train(tmp_path / "unasked", *again)["test_loss"] == pytest.approx(direct["test_loss"], rel=1e-6)
-    assert train(tmp_path / "asked", *again, "preprocess=zca")["test_loss"] != pytest.approx(direct["test_loss"], rel=1e-4)
+    assert train(tmp_path / "unasked", *again)["test_loss"] == pytest.approx(
+        direct["test_loss"], rel=1e-6
+    )
+    assert train(tmp_path / "asked", *again, "preprocess=zca")["test_loss"] != pytest.approx(
+        direct["test_loss"], rel=1e-4
+    )
 
 
-@pytest.mark.parametrize(("suffix", "load"), [("npz", np.load), ("safetensors", load_file), ("mat", scipy.io.loadmat)])
+@pytest.mark.parametrize(
+    ("suffix", "load"), [("npz", np.load), ("safetensors", load_file), ("mat", scipy.io.loadmat)]
+)
 def test_exported_statistics_work_in_torchvision_and_load_as_a_step(suffix, load, data, tmp_path):
     out = tmp_path / f"stats.{suffix}"
     whitelight("export-stats", out, *data)
     arrays = load(str(out))
-    linear = v2.LinearTransformation(torch.tensor(arrays["matrix"]), torch.tensor(arrays["mean"]).flatten())
+    linear = v2.LinearTransformation(
+        torch.tensor(arrays["matrix"]), torch.tensor(arrays["mean"]).flatten()
+    )
     assert error(linear(TEST / 255), WHITE) < 1e-4
     assert error(StoredWhitening(out)(TEST), WHITE) < 1e-4
     with pytest.raises(ValueError, match="records 'CHW'"):
@@ -85,11 +115,16 @@ def test_exported_statistics_work_in_torchvision_and_load_as_a_step(suffix, load
         StoredWhitening(out)(TEST.mT)
 
 
-@pytest.mark.parametrize(("order", "axes"), [("CHW", (0, 1, 2, 3)), ("HWC", (0, 2, 3, 1)), ("CWH", (0, 1, 3, 2))])
+@pytest.mark.parametrize(
+    ("order", "axes"), [("CHW", (0, 1, 2, 3)), ("HWC", (0, 2, 3, 1)), ("CWH", (0, 1, 3, 2))]
+)
 def test_a_foreign_matrix_needs_its_order(order, axes, tmp_path):
     theirs = unit(TRAIN).transpose(axes)
     basis = theirs.mean(0) + np.eye(144).reshape(-1, *theirs.shape[1:])
-    arrays = {"mu": theirs.mean(0).flatten(), "W": reference_zca(theirs, basis, 0.1).reshape(144, 144)}
+    arrays = {
+        "mu": theirs.mean(0).flatten(),
+        "W": reference_zca(theirs, basis, 0.1).reshape(144, 144),
+    }
     save_file(arrays, tmp_path / "m.safetensors")
     keys = {"mean_key": "mu", "matrix_key": "W"}
     found = StoredWhitening(tmp_path / "m.safetensors", order, **keys)(TEST)
@@ -98,6 +133,18 @@ def test_a_foreign_matrix_needs_its_order(order, axes, tmp_path):
         StoredWhitening(tmp_path / "m.safetensors", **keys)(TEST)
     with pytest.raises(ValueError, match="mean_key"):
         StoredWhitening(tmp_path / "m.safetensors", order)(TEST)
+
+
+def test_statistics_know_which_steps_came_before_them(data, tmp_path):
+    whitelight("export-stats", tmp_path / "plain.npz", *data)
+    whitelight("export-stats", tmp_path / "gcn.npz", *data, "preprocess=pylearn2")
+    train_, test = (ContrastNormalize(55)(x).double().numpy() for x in (TRAIN, TEST))
+    found = StoredWhitening(tmp_path / "gcn.npz")(torch.tensor(test))
+    assert error(found, reference_zca(train_, test, 0.1, relative=False)) < 1e-4
+    with pytest.raises(ValueError, match="must get pixels in 0-1 after ContrastNormalize"):
+        StoredWhitening(tmp_path / "gcn.npz")(TEST)
+    with pytest.raises(ValueError, match="must get pixels in 0-1:"):
+        StoredWhitening(tmp_path / "plain.npz")(torch.tensor(test))
 
 
 def test_no_file_is_overwritten_unasked_or_left_half_written(data, tmp_path, monkeypatch):
@@ -119,8 +166,15 @@ def test_no_file_is_overwritten_unasked_or_left_half_written(data, tmp_path, mon
 def runs(tmp_path_factory):
     """Trained runs whose data and cache are gone."""
     folder, scratch = tmp_path_factory.mktemp("runs"), tmp_path_factory.mktemp("scratch")
-    common = [*write_arrays(scratch)[:-1], f"cache_dir={scratch}", "trainer.max_epochs=2", "batch_size=50"]
-    train(folder / "cnn", *common, "augment=flip_shift", "model.widths=[8,8]", "average_weights=0.5")
+    common = [
+        *write_arrays(scratch)[:-1],
+        f"cache_dir={scratch}",
+        "trainer.max_epochs=2",
+        "batch_size=50",
+    ]
+    train(
+        folder / "cnn", *common, "augment=flip_shift", "model.widths=[8,8]", "average_weights=0.5"
+    )
     train(folder / "means", *common, "model=nearest_mean", "preprocess=patch_zca")
     crop = "+eval_transform.crop={_target_:torchvision.transforms.v2.CenterCrop,size:same}"
     train(folder / "linear", *common, "model=linear", "preprocess=kip", crop)
@@ -130,7 +184,9 @@ def runs(tmp_path_factory):
 
 def test_test_uses_the_runs_own_statistics(runs, tmp_path, capsys):
     names = np.array(["dark", "light"])[LABELS]
-    np.savez(tmp_path / "d.npz", x_train=TRAIN // 4, y_train=names[:300], x_test=TEST, y_test=names[300:])
+    np.savez(
+        tmp_path / "d.npz", x_train=TRAIN // 4, y_train=names[:300], x_test=TEST, y_test=names[300:]
+    )
     whitelight("test", runs / "cnn", "--data-dir", tmp_path / "d.npz")
     assert f"{read_metrics(runs / 'cnn')['test_accuracy']:.2%} of 100" in capsys.readouterr().out
 
@@ -141,7 +197,9 @@ def test_predict_needs_only_the_checkpoint(runs, tmp_path, capsys):
         Image.fromarray(image.permute(1, 2, 0).numpy()).save(path)
     whitelight("predict", shutil.copy(runs / "cnn/checkpoints/last.ckpt", tmp_path), *paths)
     said = [line.split("\t")[1] == "light" for line in capsys.readouterr().out.splitlines()]
-    assert (said == LABELS[300:]).mean() == pytest.approx(read_metrics(runs / "cnn")["test_accuracy"])
+    assert (said == LABELS[300:]).mean() == pytest.approx(
+        read_metrics(runs / "cnn")["test_accuracy"]
+    )
 
 
 def test_exported_models_give_the_runs_figures_without_whitelight(runs, tmp_path):
@@ -160,10 +218,15 @@ for name in sys.argv[1:]:
     as_onnx = lambda images: torch.from_numpy(session.run(None, {"images": images.numpy()})[0])
     for model in (torch.export.load(f"{name}.pt2").module(), as_onnx):
         logits = torch.cat([model(part) for part in x.split([1, 32, 67])])
-        print(json.dumps([(logits.argmax(1) == y).float().mean().item(), torch.nn.functional.cross_entropy(logits, y).item()]))
+        accuracy = (logits.argmax(1) == y).float().mean().item()
+        print(json.dumps([accuracy, torch.nn.functional.cross_entropy(logits, y).item()]))
 """
     found = [json.loads(line) for line in python(script, *names, cwd=tmp_path).stdout.splitlines()]
-    expected = [[m["test_accuracy"], m["test_loss"]] for m in map(read_metrics, (runs / n for n in names)) for _ in range(2)]
+    expected = [
+        [m["test_accuracy"], m["test_loss"]]
+        for m in map(read_metrics, (runs / n for n in names))
+        for _ in range(2)
+    ]
     np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
@@ -180,8 +243,15 @@ def test_a_checkpoint_runs_no_code(runs, tmp_path):
     torch.save(checkpoint | {"extra": Payload(tmp_path / "ran")}, tmp_path / "pickle.ckpt")
     with pytest.raises(SystemExit, match="not a checkpoint"):
         whitelight("test", tmp_path / "pickle.ckpt")
-    for target in ("builtins.open", "whitelight.datamodules.cache.Path", "torch.optim.sgd.torch.save"):
-        checkpoint["whitelight"]["settings"]["preprocess"]["x"] = {"_target_": target, "_args_": [f"{tmp_path}/ran", "w"]}
+    for target in (
+        "builtins.open",
+        "whitelight.datamodules.cache.Path",
+        "torch.optim.sgd.torch.save",
+    ):
+        checkpoint["whitelight"]["settings"]["preprocess"]["x"] = {
+            "_target_": target,
+            "_args_": [f"{tmp_path}/ran", "w"],
+        }
         torch.save(checkpoint, tmp_path / "config.ckpt")
         with pytest.raises(SystemExit, match="--trust"):
             whitelight("predict", tmp_path / "config.ckpt", "x.png")

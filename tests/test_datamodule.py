@@ -59,11 +59,15 @@ def test_the_seed_decides_the_batches_but_not_the_split():
 
 @given(sizes=st.lists(st.integers(2, 60), min_size=2, max_size=6), share=st.floats(0.01, 0.5))
 def test_the_split_is_stratified(sizes, share):
-    labels = torch.from_numpy(np.random.default_rng(0).permutation(np.repeat(range(len(sizes)), sizes)))
+    labels = torch.from_numpy(
+        np.random.default_rng(0).permutation(np.repeat(range(len(sizes)), sizes))
+    )
     kept, held_out = stratified_split(labels, share)
     assert sorted([*kept.tolist(), *held_out.tolist()]) == list(range(len(labels)))
     assert len(held_out) == max(1, round(share * len(labels)))
-    assert (labels[held_out].bincount(minlength=len(sizes)) - share * torch.tensor(sizes)).abs().max() < 2
+    assert (
+        labels[held_out].bincount(minlength=len(sizes)) - share * torch.tensor(sizes)
+    ).abs().max() < 2
     assert len(labels[kept].unique()) == len(sizes)
 
 
@@ -73,8 +77,12 @@ def test_the_split_is_stratified(sizes, share):
 def test_statistics_come_from_the_training_split_alone(flip, layout, shape, device):
     source = toy_source(400, shape)
     raw = ImageDataModule(source, val_size=0.3)
-    train, val = (collect(raw.batches(s, augment=False))[0].double().numpy() for s in ("train", "val"))
-    expected = reference_zca(*(reference_standardize(train, x) for x in (train, val)), 1e-4, mirror=bool(flip))
+    train, val = (
+        collect(raw.batches(s, augment=False))[0].double().numpy() for s in ("train", "val")
+    )
+    expected = reference_zca(
+        *(reference_standardize(train, x) for x in (train, val)), 1e-4, mirror=bool(flip)
+    )
     steps = {"augment": [v2.RandomHorizontalFlip(flip)], "preprocess": [Standardize(), ZCA(1e-4)]}
     data = ImageDataModule(source, val_size=0.3, memory_format=layout, **steps)
     with torch.autocast(device.type):
@@ -86,7 +94,9 @@ def test_statistics_come_from_the_training_split_alone(flip, layout, shape, devi
 
 def test_fitting_on_augmented_images_keeps_training_batches_white():
     def energy(fit_on):
-        data = ImageDataModule(toy_source(3000), augment=AUGMENT, preprocess=[ZCA(1e-5, fit_on=fit_on)])
+        data = ImageDataModule(
+            toy_source(3000), augment=AUGMENT, preprocess=[ZCA(1e-5, fit_on=fit_on)]
+        )
         return collect(data.batches("train"))[0].square().mean()
 
     assert energy("augmented") == pytest.approx(1, abs=0.1)
@@ -99,7 +109,9 @@ def test_eval_transform_takes_the_place_of_augment():
     data = ImageDataModule(source, eval_transform=[v2.CenterCrop(6)], **steps)
     test = source.load().splits["test"].images
     assert data.shape == (3, 6, 6)
-    torch.testing.assert_close(collect(data.batches("test"))[0], steps["preprocess"][0](test[..., 1:7, 1:7]))
+    torch.testing.assert_close(
+        collect(data.batches("test"))[0], steps["preprocess"][0](test[..., 1:7, 1:7])
+    )
     torch.testing.assert_close(collect(data.batches("test"))[0], data.preprocessor()(test))
     with pytest.raises(ValueError, match=r"fitted for shape \(3, 6, 6\)"):
         ImageDataModule(source, **steps).setup()
@@ -141,7 +153,9 @@ def test_random_preprocessing_is_not_frozen_by_whitening_first():
 )
 def test_steps_that_would_destroy_whitened_images_are_refused(step):
     with pytest.raises(ValueError, match="augment_first=True"):
-        ImageDataModule(toy_source(), augment=[step], preprocess=[ZCA()], augment_first=False).setup()
+        ImageDataModule(
+            toy_source(), augment=[step], preprocess=[ZCA()], augment_first=False
+        ).setup()
 
 
 def test_streamed_batches_equal_resident_ones(tmp_path, device):
@@ -158,7 +172,9 @@ def test_streamed_batches_equal_resident_ones(tmp_path, device):
 
 def test_alternating_flips_show_each_image_both_ways():
     images = torch.stack([torch.arange(200), torch.full((200,), 255)], 1).byte().view(200, 1, 2)
-    data = ImageDataModule(sources.Arrays((images, torch.arange(200) % 2)), augment=[AlternatingFlip()], val_size=0)
+    data = ImageDataModule(
+        sources.Arrays((images, torch.arange(200) % 2)), augment=[AlternatingFlip()], val_size=0
+    )
     first, second, third = (set(numbers(data.batches("train"))) - {255} for _ in range(3))
     assert 70 < len(first) < 130
     assert second == set(range(200)) - first

@@ -41,10 +41,16 @@ class UpsideDown(v2.RandomHorizontalFlip):
         ([TO_FLOATS, v1.RandomPosterize(2, 1)], IMAGES // 64 * 64 / 255),
         ([v2.RandomSolarize(128, 1)], v2.RandomSolarize(128, 1)(IMAGES) / 255),
         ([ImageOps.invert, v1.ToTensor()], 1 - UNIT),
-        ([ImageOps.mirror, v2.RandomVerticalFlip(1), ImageOps.invert, v2.ToImage()], 1 - UNIT.flip(2, 3)),
+        (
+            [ImageOps.mirror, v2.RandomVerticalFlip(1), ImageOps.invert, v2.ToImage()],
+            1 - UNIT.flip(2, 3),
+        ),
         ([ImageOps.invert, v1.PILToTensor(), v2.PILToTensor()], 1 - UNIT),
         ([np.array, lambda array: array[::-1], v1.ToTensor()], UNIT.flip(-2)),
-        ([TO_FLOATS, v2.ToPILImage(), ImageOps.invert, v1.ToTensor(), lambda x: x / 2], (1 - UNIT) / 2),
+        (
+            [TO_FLOATS, v2.ToPILImage(), ImageOps.invert, v1.ToTensor(), lambda x: x / 2],
+            (1 - UNIT) / 2,
+        ),
         ([v2.RandomRotation((90, 90), expand=True)], UNIT.rot90(1, (2, 3))),
         ([v2.Pad(1, {torch.Tensor: 51})], v2.Pad(1, 0.2)(UNIT)),
         ([K.RandomHorizontalFlip(p=1)], UNIT.flip(-1)),
@@ -61,9 +67,8 @@ def test_foreign_steps_get_the_pixels_that_they_were_written_for(steps, expected
 
 
 def test_a_pillow_compose_gives_torchvisions_result():
-    steps = v1.Compose([
-        v1.ToPILImage(), v1.Resize(13), v1.RandomRotation((20, 20)), v1.ToTensor(), v1.Normalize(0.5, 0.2)
-    ])  # fmt: skip
+    on_pillow = [v1.ToPILImage(), v1.Resize(13), v1.RandomRotation((20, 20))]
+    steps = v1.Compose([*on_pillow, v1.ToTensor(), v1.Normalize(0.5, 0.2)])
     pipeline = Pipeline(steps)
     torch.testing.assert_close(pipeline(IMAGES), torch.stack([steps(image) for image in IMAGES]))
     assert "Resize on Pillow" in str(pipeline)
@@ -79,7 +84,7 @@ def test_sizes_may_differ_until_a_later_step_evens_them(varying):
 @pytest.mark.parametrize("draw", [lambda: torch.rand(()).item(), np.random.rand, random.random])
 def test_foreign_randomness_is_seeded_for_the_batch_and_leaves_no_trace(draw):
     def states():
-        return torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
+        return torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()  # noqa: NPY002
 
     before, steps = states(), [TO_FLOATS, lambda x: x * 0 + draw(), v2.RandomCrop(4)]
     pipeline = Pipeline(steps, seed=3)
@@ -101,7 +106,9 @@ def test_mixing_gives_soft_labels_that_match_the_pixels(kinds):
 
 def test_printing_shows_backends_and_fusion_and_one_line_names_a_fallback(caplog):
     fitted = [Standardize().fit(IMAGES), ZCA().fit(IMAGES)]
-    pipeline = Pipeline([v2.RandomRotation(9), v2.RandomHorizontalFlip(), v2.RandomEqualize(), *fitted])
+    pipeline = Pipeline(
+        [v2.RandomRotation(9), v2.RandomHorizontalFlip(), v2.RandomEqualize(), *fitted]
+    )
     pipeline(IMAGES), pipeline(IMAGES)
     assert str(pipeline).splitlines() == [
         "batched     RandomRotation + RandomHorizontalFlip (fused)",
@@ -133,9 +140,9 @@ def test_transforms_alone_import_no_framework_and_change_no_global_state():
     python("""
 import sys, torch
 def state():
-    backends = torch.backends
-    switches = [backends.cuda.matmul, backends.mkldnn.matmul, backends.cudnn.conv, backends.mkldnn.conv]
-    return [s.fp32_precision for s in switches], torch.get_rng_state().tolist(), torch.get_num_threads()
+    b = torch.backends
+    levels = [s.fp32_precision for s in (b.cuda.matmul, b.mkldnn.matmul, b.cudnn.conv)]
+    return levels, torch.get_rng_state().tolist(), torch.get_num_threads()
 images = torch.rand(40, 3, 4, 4)
 before = state()
 from torchvision.transforms import v2

@@ -37,7 +37,10 @@ def rotated():
         ("a.tiff", Image.fromarray(COLOR).convert("CMYK"), {}, COLOR),
         ("a.png", Image.fromarray(GREY[..., 0]), {}, GREY),
         ("a.png", Image.fromarray(GREY[..., 0]).convert("LA"), {}, GREY),
-        *((f"a.{kind}", Image.fromarray(GREY[..., 0].astype("u2") * 257), {}, GREY) for kind in ("png", "tif", "pgm")),
+        *(
+            (f"a.{kind}", Image.fromarray(GREY[..., 0].astype("u2") * 257), {}, GREY)
+            for kind in ("png", "tif", "pgm")
+        ),
         ("a.tif", Image.fromarray(GREY[..., 0] / np.float32(255)), {}, GREY),
         ("a.png", *rotated(), COLOR),
     ],

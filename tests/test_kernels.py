@@ -31,7 +31,11 @@ def fixed_steps(t, fill):
         t.Pad([2, 1]),
         *(t.RandomCrop((15, 16), [1, 2, 3, 4], fill=fill, padding_mode=mode) for mode in MODES),
         *(t.CenterCrop(size) for size in (4, (6, 7), (12, 5), (14, 15))),
-        *(t.Resize(size, mode) for size in (5, (14, 7)) for mode in (BILINEAR, InterpolationMode.NEAREST)),
+        *(
+            t.Resize(size, mode)
+            for size in (5, (14, 7))
+            for mode in (BILINEAR, InterpolationMode.NEAREST)
+        ),
         *(t.RandomResizedCrop(size, (1, 1), (4 / 3, 4 / 3)) for size in (5, (20, 13), 120)),
         t.RandomResizedCrop(5, (2, 2), (0.5, 0.5), antialias=False),  # no try fits
         t.RandomResizedCrop(6, (2, 2), (2, 3), InterpolationMode.BICUBIC),
@@ -42,7 +46,11 @@ def fixed_steps(t, fill):
             t.RandomAffine((20, 20), None, (1.2, 1.2), (9, 9, -14, -14), mode, fill, [5, 3])
             for mode in (InterpolationMode.NEAREST, BILINEAR)
         ),
-        *(t.ColorJitter(**{name: (f, f)}) for name in ("brightness", "contrast", "saturation") for f in (0.4, 1.7)),
+        *(
+            t.ColorJitter(**{name: (f, f)})
+            for name in ("brightness", "contrast", "saturation")
+            for f in (0.4, 1.7)
+        ),
         *(t.ColorJitter(hue=(turn, turn)) for turn in (-0.4, 0.13, 0.5)),
         t.Grayscale(),
         t.Grayscale(3),
@@ -83,7 +91,14 @@ FIXED = [
     *([step] for t in (v1, v2) for step in fixed_steps(t, 70)),
     *([TO_FLOATS, step] for t in (v1, v2) for step in [*fixed_steps(t, 0.3), *float_steps(t)]),
     [v2.Pad(2, (9, 99, 199)), v2.RandomRotation((30, 30), fill=50), v2.CenterCrop(15)],
-    [v2.ToImage(), v2.ToPureTensor(), nn.Identity(), TO_FLOATS, v2.ToDtype(torch.uint8, scale=True), v2.Pad(1, 9)],
+    [
+        v2.ToImage(),
+        v2.ToPureTensor(),
+        nn.Identity(),
+        TO_FLOATS,
+        v2.ToDtype(torch.uint8, scale=True),
+        v2.Pad(1, 9),
+    ],
 ]
 RANDOM = [
     *([step] for t in (v1, v2) for step in random_steps(t)),
@@ -157,7 +172,9 @@ INDEX_MAPS = st.one_of(
     st.builds(v2.RandomVerticalFlip),
     st.builds(v2.RandomRotation, st.integers(0, 180), fill=st.integers(0, 255)),
     st.builds(v2.Pad, st.integers(0, 3), st.integers(0, 255), st.sampled_from(MODES)),
-    st.builds(v2.RandomCrop, st.integers(1, 9), st.integers(0, 2), st.just(True), st.integers(0, 255)),
+    st.builds(
+        v2.RandomCrop, st.integers(1, 9), st.integers(0, 2), st.just(True), st.integers(0, 255)
+    ),
     st.builds(v2.RandomErasing, value=st.integers(0, 255)),
     st.builds(Cutout, st.integers(1, 5), st.integers(0, 255)),
 )
@@ -172,7 +189,9 @@ def test_fused_maps_equal_the_maps_one_by_one(steps, shape, as_floats):
     images = torch.randint(256, (7, *shape), dtype=torch.uint8)
     one_by_one, draws = images / 255, Draws([1])
     for step in steps:
-        one_by_one = finish(start_chain(one_by_one.shape[1:], torch.float32, images.device), [step])(one_by_one, draws)
+        one_by_one = finish(
+            start_chain(one_by_one.shape[1:], torch.float32, images.device), [step]
+        )(one_by_one, draws)
     images = images / 255 if as_floats else images
     fused = finish(start_chain(shape, images.dtype, images.device), steps)
     assert len(fused.stages[0].names) == len(steps)

@@ -41,7 +41,11 @@ class Recorder(L.LightningModule):
 
 def make_data(source=None, eps=0.1, **options):
     augment = [v2.RandomHorizontalFlip(), v2.RandomCrop(8, 2)]
-    options = {"augment": augment, "preprocess": [Standardize(), ZCA(eps)], "batch_size": 50} | options
+    options = {
+        "augment": augment,
+        "preprocess": [Standardize(), ZCA(eps)],
+        "batch_size": 50,
+    } | options
     return ImageDataModule(source or toy_source(), **options)
 
 
@@ -52,7 +56,12 @@ def make_trainer(**options):
 
 @pytest.mark.parametrize(
     ("precision", "dtype"),
-    [("32-true", torch.float32), ("bf16-mixed", torch.float32), ("bf16-true", torch.bfloat16), ("64-true", torch.float64)],
+    [
+        ("32-true", torch.float32),
+        ("bf16-mixed", torch.float32),
+        ("bf16-true", torch.bfloat16),
+        ("64-true", torch.float64),
+    ],
 )
 def test_the_hook_serves_what_batches_serves_in_the_models_dtype(precision, dtype, device):
     if device.type == "mps" and precision != "32-true":
@@ -82,6 +91,8 @@ def test_training_needs_no_validation_split():
 def test_skipping_the_hook_is_an_error():
     with pytest.raises(ValueError, match="datamodule=data"):
         make_trainer().fit(Recorder(), make_data().train_dataloader())
+    with pytest.raises(ValueError, match="preprocessor"):
+        make_data().on_after_batch_transfer((torch.rand(2, 3, 8, 8), torch.arange(2)))
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +107,9 @@ def test_a_checkpoints_statistics_win_whether_they_load_before_or_after_setup(ch
     other, original = toy_source(seed=1), make_data()
     expected = original.preprocessor()(other.load().splits["test"].images)
     model = Recorder()
-    make_trainer().test(model, datamodule=make_data(other, eps=1), ckpt_path=checkpoint, weights_only=True)
+    make_trainer().test(
+        model, datamodule=make_data(other, eps=1), ckpt_path=checkpoint, weights_only=True
+    )
     steps = [Standardize(), ZCA()]
     early = ImageDataModule.load_from_checkpoint(checkpoint, source=other, preprocess=steps)
     assert error(collect(model.seen["test"])[0], expected) < 1e-6
@@ -117,4 +130,6 @@ def test_a_checkpoints_statistics_win_whether_they_load_before_or_after_setup(ch
 )
 def test_resuming_with_anything_else_names_the_difference(options, difference, checkpoint):
     with pytest.raises(ValueError, match=difference):
-        make_trainer(max_epochs=3).fit(Recorder(), datamodule=make_data(**options), ckpt_path=checkpoint)
+        make_trainer(max_epochs=3).fit(
+            Recorder(), datamodule=make_data(**options), ckpt_path=checkpoint
+        )

@@ -34,10 +34,14 @@ resource.setrlimit(resource.RLIMIT_DATA, (room, room))
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_DATA caps all allocations only on Linux")
+@pytest.mark.skipif(
+    sys.platform != "linux", reason="RLIMIT_DATA caps all allocations only on Linux"
+)
 def test_the_fit_needs_under_a_gigabyte_beside_memory_mapped_images(tmp_path):
     """Ten times CIFAR-10: 1.5 GB in a sparse file, with a black mean that would overflow int32."""
-    images = np.lib.format.open_memmap(tmp_path / "x_train.npy", "w+", np.uint8, (500_000, 3, 32, 32))
+    images = np.lib.format.open_memmap(
+        tmp_path / "x_train.npy", "w+", np.uint8, (500_000, 3, 32, 32)
+    )
     images[:1000] = 255
     images.flush()
     np.save(tmp_path / "y_train.npy", np.arange(500_000) % 2)
@@ -50,13 +54,16 @@ print(zca.mean.max().item(), zca.eigenvalues.max().item())
     assert (mean, largest) == pytest.approx((0.002, 3072 * 0.002 * 0.998), rel=1e-9)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_DATA caps all allocations only on Linux")
+@pytest.mark.skipif(
+    sys.platform != "linux", reason="RLIMIT_DATA caps all allocations only on Linux"
+)
 def test_oversized_input_is_refused_under_a_memory_cap(tmp_path):
     refusals = """
 import numpy as np, torch, pytest, pathlib
 root = pathlib.Path(sys.argv[1])
 with (root / "x_train.npy").open("wb") as file:
-    np.lib.format.write_array_header_1_0(file, {"descr": "u1", "fortran_order": False, "shape": (10**6, 99, 99)})
+    header = {"descr": "u1", "fortran_order": False, "shape": (10**6, 99, 99)}
+    np.lib.format.write_array_header_1_0(file, header)
 np.save(root / "y_train.npy", [0, 1])
 for name in "ab":
     (root / name).mkdir()

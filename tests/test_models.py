@@ -71,17 +71,26 @@ def test_muon_steps_against_a_float64_reference(shape):
         for _ in range(3):
             values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
         optimizer.step()
-        moved = before * shape[0] ** 0.5 / np.linalg.norm(before) - weight.detach().flatten(1).numpy()
+        moved = (
+            before * shape[0] ** 0.5 / np.linalg.norm(before) - weight.detach().flatten(1).numpy()
+        )
         assert error(moved, 0.3 * (left * values) @ right) < 0.05  # it works in bfloat16
 
 
 def test_schedules():
-    assert [Schedule("linear", warmup=0.4)(step, 5) for step in range(5)] == pytest.approx([0.5, 1, 1, 2 / 3, 1 / 3])
-    assert [Schedule("cosine", floor=0.5)(step, 3) for step in range(3)] == pytest.approx([1, 0.875, 0.625])
+    assert [Schedule("linear", warmup=0.4)(step, 5) for step in range(5)] == pytest.approx(
+        [0.5, 1, 1, 2 / 3, 1 / 3]
+    )
+    assert [Schedule("cosine", floor=0.5)(step, 3) for step in range(3)] == pytest.approx(
+        [1, 0.875, 0.625]
+    )
 
 
 def test_progressive_resizing():
-    sizes = [resized(torch.zeros(1, 1, 32, 16), [0.5, 1], done).shape[2:] for done in (0, 0.49, 0.5, 0.99)]
+    sizes = [
+        resized(torch.zeros(1, 1, 32, 16), [0.5, 1], done).shape[2:]
+        for done in (0, 0.49, 0.5, 0.99)
+    ]
     assert sizes == [(16, 8), (16, 8), (32, 16), (32, 16)]
 
 
@@ -90,13 +99,18 @@ def test_progressive_resizing():
     [
         ("flip", {(2, 1): 1 / 2, (2, 4): 1 / 2}),
         ("shift", {(2, 1): 1 / 2, (1, 0): 1 / 4, (3, 2): 1 / 4}),
-        ("flip_shift", {(2, 1): 1 / 4, (2, 4): 1 / 4} | dict.fromkeys([(1, 0), (1, 3), (3, 2), (3, 5)], 1 / 8)),
+        (
+            "flip_shift",
+            {(2, 1): 1 / 4, (2, 4): 1 / 4} | dict.fromkeys([(1, 0), (1, 3), (3, 2), (3, 5)], 1 / 8),
+        ),
     ],
 )
 def test_test_time_augmentation_weighs_its_views(mode, shares):
     images = torch.rand(3, 1, 5, 6)
     found = averaged_logits(lambda view: view[..., 2, 1], images, images[..., 2, 1], mode)
-    torch.testing.assert_close(found, sum(share * images[..., y, x] for (y, x), share in shares.items()))
+    torch.testing.assert_close(
+        found, sum(share * images[..., y, x] for (y, x), share in shares.items())
+    )
 
 
 def test_the_classifier_refuses_raw_pixels():

@@ -21,7 +21,9 @@ def formula(name, train, test):
     if scale := {"pylearn2": 55, "mean_teacher": 55, "myrtle": 1, "kip": 1}.get(name):
         train, test = contrast(255 * train, scale), contrast(255 * test, scale)
     mean = {"keras": train.mean((0, 2, 3))[:, None, None], "myrtle": 0, "kip": 0}.get(name)
-    eps = {"kornia": 1e-6, "keras": 1e-6, "temporal_ensembling": 1e-5, "myrtle": 1e-4}.get(name, 0.1)
+    eps = {"kornia": 1e-6, "keras": 1e-6, "temporal_ensembling": 1e-5, "myrtle": 1e-4}.get(
+        name, 0.1
+    )
     relative, unbiased = name in ("kip", "frepo"), name in ("kornia", "mean_teacher", "mtt")
     return reference_zca(train, test, eps, relative=relative, unbiased=unbiased, mean=mean)
 

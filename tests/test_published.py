@@ -29,7 +29,9 @@ def offline(monkeypatch):
 def write_cifar(root):
     (root / "cifar-10-batches-bin").mkdir()
     for name in (*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"):
-        np.column_stack([LABELS, COLOR.reshape(10, -1)]).tofile(root / f"cifar-10-batches-bin/{name}.bin")
+        np.column_stack([LABELS, COLOR.reshape(10, -1)]).tofile(
+            root / f"cifar-10-batches-bin/{name}.bin"
+        )
     return root / "cifar-10-batches-bin/data_batch_3.bin"
 
 
@@ -37,8 +39,12 @@ def write_idx(root, name="MNIST"):
     raw = root / name / "raw"
     raw.mkdir(parents=True)
     for split in ("train", "t10k"):
-        (raw / f"{split}-images-idx3-ubyte").write_bytes(struct.pack(">4I", 2051, 10, 32, 32) + COLOR[:, 0].tobytes())
-        (raw / f"{split}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 2049, 10) + LABELS.tobytes())
+        (raw / f"{split}-images-idx3-ubyte").write_bytes(
+            struct.pack(">4I", 2051, 10, 32, 32) + COLOR[:, 0].tobytes()
+        )
+        (raw / f"{split}-labels-idx1-ubyte").write_bytes(
+            struct.pack(">2I", 2049, 10) + LABELS.tobytes()
+        )
     return raw / "train-images-idx3-ubyte"
 
 
@@ -54,20 +60,32 @@ def test_each_reader_gives_its_files_pixels(tmp_path, offline, monkeypatch):
         self.classes = [f"class {n}" for n in range(100)]
 
     monkeypatch.setattr(datasets.CIFAR100, "__init__", hundred)
-    for kind in (sources.CIFAR10, sources.CIFAR100, sources.SVHN, sources.MNIST, sources.FashionMNIST):
+    for kind in (
+        sources.CIFAR10,
+        sources.CIFAR100,
+        sources.SVHN,
+        sources.MNIST,
+        sources.FashionMNIST,
+    ):
         data = kind(tmp_path).load()
-        np.testing.assert_array_equal(data.splits["test"].images, COLOR[:, : 1 if "MNIST" in kind.__name__ else 3])
+        np.testing.assert_array_equal(
+            data.splits["test"].images, COLOR[:, : 1 if "MNIST" in kind.__name__ else 3]
+        )
         assert data.splits["test"].labels.tolist() == list(range(10))
         assert len(data.classes) == (100 if kind is sources.CIFAR100 else 10)
 
 
 @pytest.mark.parametrize("name", ["CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "SVHN"])
 def test_a_failed_download_says_what_to_do(name, tmp_path, offline):
-    with pytest.raises(ValueError, match=rf"no network.*\nPut .* in {tmp_path}, or use data=digits"):
+    with pytest.raises(
+        ValueError, match=rf"no network.*\nPut .* in {tmp_path}, or use data=digits"
+    ):
         getattr(sources, name)(tmp_path).load()
 
 
-@pytest.mark.parametrize(("write", "kind"), [(write_cifar, sources.CIFAR10), (write_idx, sources.MNIST)])
+@pytest.mark.parametrize(
+    ("write", "kind"), [(write_cifar, sources.CIFAR10), (write_idx, sources.MNIST)]
+)
 def test_truncated_and_missing_files(write, kind, tmp_path, offline):
     path = write(tmp_path)
     path.write_bytes(path.read_bytes()[:-5])
@@ -87,7 +105,9 @@ def test_truncated_and_missing_files(write, kind, tmp_path, offline):
 )
 def test_channel_statistics(kind, mean, std, digits, real_data):
     step = Standardize()
-    ImageDataModule(kind(real_data), augment=[v2.RandomRotation(30)], preprocess=[step], val_size=0).setup()
+    ImageDataModule(
+        kind(real_data), augment=[v2.RandomRotation(30)], preprocess=[step], val_size=0
+    ).setup()
     assert step.mean.flatten().round(decimals=digits).tolist() == mean
     assert step.std.flatten().round(decimals=digits).tolist() == std
 
@@ -114,7 +134,14 @@ def test_mnist_three_against_seven(real_data):
 def test_zca_on_cifar10_at_the_smallest_eps(mirror, real_data, device):
     splits = sources.CIFAR10(real_data).load().splits
     fitted, test = (split.images[:n] for split, n in zip(splits.values(), (8000, 256), strict=True))
-    source = sources.Arrays((fitted, splits["train"].labels[:8000]), (test, splits["test"].labels[:256]))
+    source = sources.Arrays(
+        (fitted, splits["train"].labels[:8000]), (test, splits["test"].labels[:256])
+    )
     data = ImageDataModule(source, preprocess=[Standardize(), ZCA(1e-5, mirror=mirror)], val_size=0)
     standardized = [reference_standardize(unit(fitted), unit(x)) for x in (fitted, test)]
-    assert error(next(data.batches("test", device))[0], reference_zca(*standardized, 1e-5, mirror=mirror)) < 1e-4
+    assert (
+        error(
+            next(data.batches("test", device))[0], reference_zca(*standardized, 1e-5, mirror=mirror)
+        )
+        < 1e-4
+    )

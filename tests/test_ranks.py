@@ -22,7 +22,8 @@ from whitelight.datamodules import ImageDataModule, Standardize, sources
 class Recorder(L.LightningModule):
     def __init__(self):
         super().__init__()
-        self.weight, self.seen = torch.nn.Parameter(torch.zeros(())), {"train": [], "val": [], "noise": []}
+        self.weight = torch.nn.Parameter(torch.zeros(()))
+        self.seen = {"train": [], "val": [], "noise": []}
     def training_step(self, batch):
         pixels = step.inverse(batch[0])[:, 0, 0, 0] * 255
         self.seen["train"] += pixels.round().int().tolist()
@@ -33,7 +34,8 @@ class Recorder(L.LightningModule):
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters())
 
-step, images = Standardize(), torch.arange(1, 102, dtype=torch.uint8).view(-1, 1, 1).expand(-1, 2, 2)
+step = Standardize()
+images = torch.arange(1, 102, dtype=torch.uint8).view(-1, 1, 1).expand(-1, 2, 2)
 data = ImageDataModule(
     sources.Arrays((images, torch.arange(101) % 2)), augment=[v2.GaussianNoise(sigma=2e-4)],
     preprocess=[step], batch_size=10, val_size=31,
@@ -51,7 +53,11 @@ def test_ranks_see_disjoint_images_with_their_own_draws(tmp_path):
     (tmp_path / "record.py").write_text(RECORD)
     run([sys.executable, tmp_path / "record.py", tmp_path])
     seen = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(3)]
-    assert [(len(rank["train"]), len(rank["val"])) for rank in seen] == [(23, 11), (23, 10), (23, 10)]
+    assert [(len(rank["train"]), len(rank["val"])) for rank in seen] == [
+        (23, 11),
+        (23, 10),
+        (23, 10),
+    ]
     assert len({image for rank in seen for image in rank["train"] + rank["val"]}) == 100
     assert max(abs(a - b) for a, b in zip(seen[0]["noise"], seen[1]["noise"], strict=True)) > 0.01
 
@@ -69,14 +75,24 @@ def test_a_sweep_runs_each_job_once(tmp_path):
     options = ["trainer.devices=2", "seed=0,1", "memory_format=auto", f"cache_dir={tmp_path}/cache"]
     result = run([*command, *TINY, *DDP, *options], cwd=tmp_path)
     output = result.stdout + result.stderr
-    assert [output.count(line) for line in ("Fitting ZCA", "Timing both", "test accuracy ")] == [1, 1, 2]
+    assert [output.count(line) for line in ("Fitting ZCA", "Timing both", "test accuracy ")] == [
+        1,
+        1,
+        2,
+    ]
     assert len(list(tmp_path.rglob("last.ckpt"))) == 2
 
 
 def test_two_nodes_fit_once_and_count_each_image_once(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1"]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nnodes=2",
+        "--master-addr=127.0.0.1",
+    ]
     nodes = [
         subprocess.Popen(
             [
@@ -101,11 +117,17 @@ def test_two_nodes_fit_once_and_count_each_image_once(tmp_path):
 
 def test_a_rank_that_dies_fails_the_run_and_it_resumes(tmp_path):
     options = [*TINY, *DDP, "trainer.devices=2", "batch_size=16", "trainer.max_epochs=4"]
-    with subprocess.Popen(train_command(tmp_path / "killed", *options), stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        train_command(tmp_path / "killed", *options), stderr=subprocess.PIPE, text=True
+    ) as process:
         while not (tmp_path / "killed/checkpoints/last.ckpt").exists():
             assert process.poll() is None
             time.sleep(0.02)
-        next(c for c in psutil.Process(process.pid).children() if "spawn_main" in " ".join(c.cmdline())).kill()
+        next(
+            c
+            for c in psutil.Process(process.pid).children()
+            if "spawn_main" in " ".join(c.cmdline())
+        ).kill()
         errors = process.communicate(timeout=100)[1]
     assert process.returncode != 0
     assert "Error: Rank" in errors

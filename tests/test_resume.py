@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import time
+from functools import partial
 
 import pytest
 import torch
@@ -41,15 +42,19 @@ def saved_step(folder):
 def test_a_killed_run_resumes_to_the_same_weights(kill, after, overrides, unbroken, tmp_path):
     cache = f"cache_dir={tmp_path}/cache"
     command = train_command(tmp_path / "killed", *(overrides or RUN), cache)
-    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:  # noqa: PLW1509
-        while saved_step(tmp_path / "killed") < after:  # which also shows it to be whole at all times
+    # A shell starts background jobs with SIGINT ignored, and their children inherit that.
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, preexec_fn=interruptible) as process:  # noqa: PLW1509
+        while saved_step(tmp_path / "killed") < after:  # it must load whole at all times
             assert process.poll() is None
             time.sleep(0.05)
         process.send_signal(kill)
     assert process.returncode != 0
     assert saved_step(tmp_path / "killed") < saved_step(unbroken)
     shutil.rmtree(tmp_path / "cache")
-    metrics = train(tmp_path / "resumed", *overrides, cache, f"resume={tmp_path}/killed/checkpoints/last.ckpt")
+    metrics = train(
+        tmp_path / "resumed", *overrides, cache, f"resume={tmp_path}/killed/checkpoints/last.ckpt"
+    )
     torch.use_deterministic_algorithms(False)
     assert same_weights(weights(tmp_path / "resumed"), weights(unbroken))
     for key in ("test_accuracy", "val_curve"):
@@ -72,6 +77,8 @@ def test_resuming_a_finished_run_changes_nothing(unbroken, tmp_path):
         ("model.widen=2", "model widen was 1"),
     ],
 )
-def test_resuming_with_other_settings_names_the_difference(override, difference, unbroken, tmp_path):
+def test_resuming_with_other_settings_names_the_difference(
+    override, difference, unbroken, tmp_path
+):
     with pytest.raises(SystemExit, match=difference):
         train(tmp_path, *RUN, override, f"resume={unbroken}")

@@ -36,7 +36,10 @@ SHAPE = (2, 4, 5)
 def make(request, tmp_path):
     rng = np.random.default_rng(0)
     np.savez(tmp_path / "m.npz", mean=rng.random(40), matrix=np.eye(40) + rng.random((40, 40)) / 9)
-    others = {"standardize": Standardize, "stored": partial(StoredWhitening, tmp_path / "m.npz", "HWC")}
+    others = {
+        "standardize": Standardize,
+        "stored": partial(StoredWhitening, tmp_path / "m.npz", "HWC"),
+    }
     return (SPECTRAL | others)[request.param]
 
 
@@ -68,7 +71,9 @@ def test_gradients_flow_both_ways(make):
             direction(images.detach().float())
         assert torch.autograd.gradcheck(direction, images, fast_mode=True)
         single = images.detach().float().requires_grad_()
-        gradients = [torch.autograd.grad(direction(x).square().sum(), x)[0] for x in (single, images)]
+        gradients = [
+            torch.autograd.grad(direction(x).square().sum(), x)[0] for x in (single, images)
+        ]
         assert error(*gradients) < 1e-4
 
 
@@ -97,7 +102,13 @@ def test_misuse_names_its_cause(make):
 def test_degenerate_data_gives_finite_output_that_inverts(name, eps):
     few, constant = pictures(5, SHAPE), pictures(200, SHAPE)
     constant[:, 0] = 7
-    for images in (few, few[:1], constant, torch.full((4, *SHAPE), 9, dtype=torch.uint8), constant / 255):
+    for images in (
+        few,
+        few[:1],
+        constant,
+        torch.full((4, *SHAPE), 9, dtype=torch.uint8),
+        constant / 255,
+    ):
         step = SPECTRAL[name](eps).fit(images)
         assert step(pictures(3, SHAPE, seed=1)).isfinite().all()
         pixels = unit(images) if images.dtype == torch.uint8 else images
@@ -121,7 +132,9 @@ def test_nan_is_refused(make_step):
         make_step().fit(images)
 
 
-@pytest.mark.parametrize("options", [{"eps": -1}, {"eps": "1"}, {"fit_on": "x"}, {"mirror": "no"}, {"center": 1}])
+@pytest.mark.parametrize(
+    "options", [{"eps": -1}, {"eps": "1"}, {"fit_on": "x"}, {"mirror": "no"}, {"center": 1}]
+)
 def test_bad_arguments_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         ZCA(**options)
@@ -134,7 +147,9 @@ def test_contrast_normalize():
     found = ContrastNormalize(55)(floats)
     rows = unit(images[1:]).reshape(3, -1)
     rows -= rows.mean(1, keepdims=True)
-    assert error(found[1:].flatten(1), 55 * rows / np.linalg.norm(rows, axis=1, keepdims=True)) < 1e-6
+    assert (
+        error(found[1:].flatten(1), 55 * rows / np.linalg.norm(rows, axis=1, keepdims=True)) < 1e-6
+    )
     assert not found[0].any()
     assert torch.autograd.grad(found[..., 0].sum(), floats)[0].isfinite().all()
     assert ContrastNormalize()(images)[1].std(correction=0) == pytest.approx(1, abs=1e-6)

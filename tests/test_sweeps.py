@@ -28,24 +28,38 @@ def fake_jobs(folder, key, accuracies):
             record = {"overrides": [f"{key}={value}", f"seed={seed}"], "order": [place, 0]}
             (job / "job.json").write_text(json.dumps(record))
             (job / "config.yaml").write_text(yaml.safe_dump({key: value, "seed": seed}))
-            metrics = {"val_accuracy": accuracy, "test_accuracy": 1 - accuracy, "seconds": 2, "val_curve": []}
+            metrics = {
+                "val_accuracy": accuracy,
+                "test_accuracy": 1 - accuracy,
+                "seconds": 2,
+                "val_curve": [],
+            }
             if accuracy:
                 (job / "metrics.json").write_text(json.dumps(metrics))
 
 
 def test_the_statistics_are_scipys_and_rows_rank_on_validation(tmp_path, capsys):
-    first, steady, noisy = {0: 0.5, 1: 0.7, 2: 0.6, 3: 0.9}, {2: 0.611, 0: 0.51, 1: 0.709}, {0: 0.9, 1: 0.6, 2: 0.8, 3: 0}
+    first, steady, noisy = (
+        {0: 0.5, 1: 0.7, 2: 0.6, 3: 0.9},
+        {2: 0.611, 0: 0.51, 1: 0.709},
+        {0: 0.9, 1: 0.6, 2: 0.8, 3: 0},
+    )
     fake_jobs(tmp_path, "way", {"first": first, "steady": steady, "noisy": noisy})
     main(["report", str(tmp_path)])
     rows = summary(tmp_path)
-    assert [(name, row["count"], row["verdict"], row["problems"]) for name, row in rows.items()] == [
+    assert [
+        (name, row["count"], row["verdict"], row["problems"]) for name, row in rows.items()
+    ] == [
         ("way=noisy", "3", "can't be told from noise", "1 unfinished"),
         ("way=first", "4", "baseline", ""),
         ("way=steady", "3", "better", ""),
     ]
     paired = scipy.stats.ttest_rel([0.51, 0.709, 0.611], [0.5, 0.7, 0.6]).confidence_interval()
     alone = scipy.stats.ttest_1samp(list(first.values()), 0).confidence_interval()
-    for row, column, interval in (("steady", "val_accuracy_difference", paired), ("first", "val_accuracy", alone)):
+    for row, column, interval in (
+        ("steady", "val_accuracy_difference", paired),
+        ("first", "val_accuracy", alone),
+    ):
         mean, half = (float(rows[f"way={row}"][name]) for name in (column, f"{column}_ci95"))
         assert (mean - half, mean + half) == pytest.approx(tuple(interval))
     assert "can't be told from noise" in capsys.readouterr().out
@@ -92,7 +106,14 @@ def test_failed_and_diverged_jobs_cost_the_others_nothing(tmp_path):
     [
         ("joblib_launcher", ["hydra/launcher=parallel", "preprocess.zca.eps=0.1,1"]),
         ("submitit_launcher", ["hydra/launcher=submitit_local", "preprocess.zca.eps=0.1,1"]),
-        ("optuna_sweeper", ["hydra/sweeper=search", "hydra.sweeper.n_trials=2", "preprocess.zca.eps=tag(log,interval(1e-5,1))"]),
+        (
+            "optuna_sweeper",
+            [
+                "hydra/sweeper=search",
+                "hydra.sweeper.n_trials=2",
+                "preprocess.zca.eps=tag(log,interval(1e-5,1))",
+            ],
+        ),
     ],
 )
 def test_hydras_plugins(plugin, options, tmp_path):
@@ -101,10 +122,20 @@ def test_hydras_plugins(plugin, options, tmp_path):
     accuracies = [float(row["val_accuracy"]) for row in summary(tmp_path).values()]
     assert len(accuracies) == 2
     if plugin == "optuna_sweeper":
-        assert yaml.safe_load((tmp_path / "optimization_results.yaml").read_text())["best_value"] == max(accuracies)
+        assert yaml.safe_load((tmp_path / "optimization_results.yaml").read_text())[
+            "best_value"
+        ] == max(accuracies)
 
 
 def test_the_slurm_config_composes():
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
-    command = [sys.executable, ROOT / "train.py", "hydra/launcher=slurm", "--cfg", "hydra", "-p", "hydra.launcher"]
+    command = [
+        sys.executable,
+        ROOT / "train.py",
+        "hydra/launcher=slurm",
+        "--cfg",
+        "hydra",
+        "-p",
+        "hydra.launcher",
+    ]
     assert yaml.safe_load(run(command).stdout)["_target_"].endswith("SlurmLauncher")

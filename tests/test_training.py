@@ -9,9 +9,21 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from helpers import ROOT, TINY, pictures, read_metrics, run, same_weights, train, train_command, weights
+from helpers import (
+    ROOT,
+    TINY,
+    pictures,
+    read_metrics,
+    run,
+    same_weights,
+    toy_source,
+    train,
+    train_command,
+    weights,
+)
 
 from whitelight.app import formats
+from whitelight.app.build import build_data
 from whitelight.app.settings import compose
 from whitelight.models.networks import cnn
 
@@ -33,10 +45,10 @@ def test_the_demo_reaches_97_percent_and_says_only_what_matters(tmp_path):
 @pytest.mark.parametrize(
     "overrides",
     [
-        "augment=rotate_flip_crop preprocess=standardize memory_format=contiguous logger=tensorboard",
+        "augment=rotate_flip_crop preprocess=standardize logger=tensorboard",
         "preprocess=pca augment=alternate_shift augment.crop.padding=0 schedule.decay=cosine",
         "preprocess=patch_zca optimizer=sgd schedule.warmup=0.1 logger=none",
-        "preprocess=none optimizer=adamw",
+        "preprocess=none memory_format=contiguous optimizer=adamw",
         "preprocess=kip augment=flip_shift trainer.precision=bf16-true",
         "preprocess.zca=null resize=[0.75,1] average_weights=0.5 trainer.precision=32-true",
         "val_size=157",  # the last batch is one image
@@ -60,15 +72,19 @@ def test_settings_combine_and_learn(overrides, tmp_path):
     ],
 )
 def test_every_model_learns(model, tmp_path):
-    metrics = train(tmp_path, "data=digits", "trainer.max_epochs=1", "batch_size=32", *model.split())
+    metrics = train(
+        tmp_path, "data=digits", "trainer.max_epochs=1", "batch_size=32", *model.split()
+    )
     assert metrics["test_accuracy"] > 0.7
     assert weights(tmp_path)
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a compiler")
 def test_a_compiled_run_keeps_its_parameter_names(tmp_path):
-    options = ["data=digits", "model=linear", "drop_last=true", "val_size=0", "+trainer.inference_mode=false"]
-    plain, compiled = (train(tmp_path / flag, *options, f"compile={flag}") for flag in ("false", "true"))
+    options = ["data=digits", "model=linear", "drop_last=true", "val_size=0"]
+    plain, compiled = (
+        train(tmp_path / flag, *options, f"compile={flag}") for flag in ("false", "true")
+    )
     assert compiled["test_accuracy"] == pytest.approx(plain["test_accuracy"], abs=0.02)
     assert weights(tmp_path / "true").keys() == weights(tmp_path / "false").keys()
 
@@ -81,7 +97,9 @@ def test_tta_is_reported_beside_the_plain_accuracy(tmp_path, capsys):
 
 def test_without_a_test_split_a_run_says_so(tmp_path, capsys):
     np.savez(tmp_path / "d.npz", x_train=pictures(60, (3, 6, 9)), y_train=np.arange(60) % 2)
-    metrics = train(tmp_path / "run", "data=arrays", f"data.path={tmp_path}/d.npz", "trainer.max_epochs=1")
+    metrics = train(
+        tmp_path / "run", "data=arrays", f"data.path={tmp_path}/d.npz", "trainer.max_epochs=1"
+    )
     assert (metrics["val_count"], "test_accuracy" in metrics) == (6, False)
     assert "no test split" in capsys.readouterr().out
 
@@ -92,7 +110,9 @@ def test_digits_are_never_mirrored(data):
     assert "Flip" in str(compose([f"data={data}", "augment=flip_shift"])["augment"])
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "conf/experiment").rglob("*.yaml")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "conf/experiment").rglob("*.yaml")), ids=lambda p: p.stem
+)
 def test_every_experiment_composes(path):
     name = path.relative_to(ROOT / "conf/experiment").with_suffix("")
     assert compose([f"experiment={name}"]) != compose([])
@@ -125,6 +145,21 @@ def test_a_senseless_setting_fails_before_training_in_one_line(override, words, 
     with pytest.raises(SystemExit, match=rf"^Error: .*{words}.*$"):
         train(tmp_path, "data=digits", override)
     assert not (tmp_path / "checkpoints").exists()
+
+
+@pytest.mark.parametrize("augment_first", ["true", "false"])
+def test_mean_fill_is_zero_once_standardized(augment_first):
+    overrides = ["augment=rotate_flip_crop", "augment.rotate.fill=mean", "augment.crop.padding=999"]
+    settings = compose([*overrides, "preprocess=standardize", f"augment_first={augment_first}"])
+    images, _ = next(build_data(settings, toy_source()).batches("train"))
+    assert images.abs().median() < 0.012  # half a grey level
+
+
+def test_a_refused_run_leaves_the_earlier_one_in_its_folder_alone(tmp_path):
+    metrics, config = train(tmp_path, *TINY), (tmp_path / "config.yaml").read_text()
+    with pytest.raises(SystemExit, match="Can't resume"):
+        train(tmp_path, *TINY, "val_size=0.3", f"resume={tmp_path}")
+    assert (read_metrics(tmp_path), (tmp_path / "config.yaml").read_text()) == (metrics, config)
 
 
 def test_a_mistyped_key_is_named(tmp_path, capsys):
@@ -169,20 +204,27 @@ def test_experiments_as_people_save_them(content, tmp_path):
     (tmp_path / "experiment").mkdir()
     (tmp_path / "experiment/mine.yaml").write_bytes(content)
     settings = compose(["experiment=mine", "seed=9"], tmp_path)
-    assert settings == compose(["data=digits", "model=nearest_mean", "batch_size=77", "preprocess.zca.eps=0.001", "seed=9"])
+    assert settings == compose(
+        ["data=digits", "model=nearest_mean", "batch_size=77", "preprocess.zca.eps=0.001", "seed=9"]
+    )
 
 
 def test_the_format_probe_leaves_no_trace(device):
     network = torch.nn.Sequential(torch.nn.Dropout(), cnn((1, 8, 8), 3)).to(device)
     images = torch.randn(4, 1, 8, 8, device=device)
     before, random_state = deepcopy(network.state_dict()), torch.get_rng_state()
-    assert set(formats.time_formats(network, images, nullcontext)) == {"channels_last", "contiguous"}
+    assert set(formats.time_formats(network, images, nullcontext)) == {
+        "channels_last",
+        "contiguous",
+    }
     assert same_weights(network.state_dict(), before)
     assert torch.equal(torch.get_rng_state(), random_state)
     assert all(parameter.grad is None for parameter in network.parameters())
 
 
-def test_auto_takes_the_faster_format_remembers_it_and_keeps_it_in_the_checkpoint(tmp_path, monkeypatch):
+def test_auto_takes_the_faster_format_remembers_it_and_keeps_it_in_the_checkpoint(
+    tmp_path, monkeypatch
+):
     def auto(name, *overrides, faster):
         timings = {"channels_last": 2.0, "contiguous": 2.0, faster: 1.0}
         monkeypatch.setattr(formats, "time_formats", lambda *_: timings)
@@ -199,8 +241,18 @@ def test_auto_takes_the_faster_format_remembers_it_and_keeps_it_in_the_checkpoin
 
 
 def test_a_seed_gives_the_same_initial_weights_whatever_the_preprocessing(tmp_path):
-    frozen = ["optimizer=sgd", "optimizer.lr=1e-30", "trainer.max_steps=1", "data=digits", "model=linear"]
-    for name, options in {"a": ["preprocess=none"], "b": ["augment=shift"], "c": ["seed=1"]}.items():
+    frozen = [
+        "optimizer=sgd",
+        "optimizer.lr=1e-30",
+        "trainer.max_steps=1",
+        "data=digits",
+        "model=linear",
+    ]
+    for name, options in {
+        "a": ["preprocess=none"],
+        "b": ["augment=shift"],
+        "c": ["seed=1"],
+    }.items():
         train(tmp_path / name, *frozen, *options)
     assert same_weights(weights(tmp_path / "a"), weights(tmp_path / "b"))
     assert not same_weights(weights(tmp_path / "a"), weights(tmp_path / "c"))

@@ -50,7 +50,9 @@ def test_whitened_covariance_is_the_identity():
 
 def test_faint_images_on_a_bright_ground_lose_nothing():
     images = pictures(500) // 64 + 250
-    assert error(ZCA(1e-5).fit(images)(images), reference_zca(unit(images), unit(images), 1e-5)) < 1e-4
+    assert (
+        error(ZCA(1e-5).fit(images)(images), reference_zca(unit(images), unit(images), 1e-5)) < 1e-4
+    )
 
 
 @pytest.mark.parametrize("mirror", [False, True])
@@ -98,7 +100,10 @@ def test_the_users_matmul_precision_is_ignored_and_kept(api, device):
 
 def test_standardize_matches_float64():
     images = pictures(300)
-    assert error(Standardize().fit(images)(images), reference_standardize(unit(images), unit(images))) < 1e-6
+    assert (
+        error(Standardize().fit(images)(images), reference_standardize(unit(images), unit(images)))
+        < 1e-6
+    )
 
 
 @pytest.mark.parametrize("components", [None, 10])
@@ -117,17 +122,26 @@ def test_pca_inverse_of_the_top_components_is_the_projection():
     rows = unit(images).reshape(800, -1)
     top = np.linalg.svd(rows - rows.mean(0), full_matrices=False)[2][:6]
     pca = PCA(0.3, components=6).fit(images)
-    assert error(pca.inverse(pca(images)).flatten(1), (rows - rows.mean(0)) @ top.T @ top + rows.mean(0)) < 1e-5
+    assert (
+        error(
+            pca.inverse(pca(images)).flatten(1), (rows - rows.mean(0)) @ top.T @ top + rows.mean(0)
+        )
+        < 1e-5
+    )
 
 
 def test_patch_zca_is_the_centre_of_each_whitened_patch():
     fitted, other = pictures(200, (3, 9, 10)), pictures(2, (3, 4, 13), seed=1)
-    tiles = np.concatenate([unit(fitted)[..., y : y + 3, x : x + 3] for y in (0, 3, 6) for x in (0, 3, 6)])
+    tiles = np.concatenate(
+        [unit(fitted)[..., y : y + 3, x : x + 3] for y in (0, 3, 6) for x in (0, 3, 6)]
+    )
     tiles = np.concatenate([tiles, tiles[..., ::-1, :]])
     padded = np.pad(unit(other), [(0, 0), (0, 0), (1, 1), (1, 1)], mode="reflect")
     windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))
     patches = windows.transpose(0, 2, 3, 1, 4, 5).reshape(-1, 3, 3, 3)
-    whitened = reference_zca(tiles, patches, 0.01, mirror=True, mean=tiles.mean((0, 2, 3))[:, None, None])
+    whitened = reference_zca(
+        tiles, patches, 0.01, mirror=True, mean=tiles.mean((0, 2, 3))[:, None, None]
+    )
     expected = whitened[..., 1, 1].reshape(2, 4, 13, 3).transpose(0, 3, 1, 2)
     step = PatchZCA(0.01, size=3).fit(fitted)
     assert error(step(other), expected) < 1e-5

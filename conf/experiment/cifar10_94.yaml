@@ -18,5 +18,5 @@ optimizer:
   other_lr: 0.01
   decay: 0.002
 trainer:
-  max_epochs: 10
+  max_epochs: 12
   enable_checkpointing: false

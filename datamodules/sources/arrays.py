@@ -37,9 +37,10 @@ def _as_array(value: Any) -> np.ndarray:
         value = value.detach().cpu()
         value = value.float() if value.dtype == torch.bfloat16 else value
     try:
-        return np.asanyarray(value)
+        array: np.ndarray = np.asanyarray(value)
     except ValueError as error:
         raise ValueError("The images of a split must all have the same shape.") from error
+    return array
 
 
 class Arrays(Source):

@@ -36,7 +36,9 @@ class Data:
                     f"but the train images have shape {shape}."
                 )
             if not 0 <= split.labels.min() <= split.labels.max() < len(self.classes):
-                raise ValueError(f"The {name} split has labels outside its {len(self.classes)} classes.")
+                raise ValueError(
+                    f"The {name} split has labels outside its {len(self.classes)} classes."
+                )
         if len(present := self.splits["train"].labels.unique()) < 2:
             raise ValueError(
                 f"The train split has a single class, {self.classes[int(present[0])]!r}; "

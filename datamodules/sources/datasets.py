@@ -47,7 +47,9 @@ class Datasets(Source):
         self.datasets = {name: dataset for name, dataset in given if dataset is not None}
         for name, dataset in {"train": train, **self.datasets}.items():
             if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
-                raise ValueError(f"{name} must be a map-style data set, with a length and indexing.")
+                raise ValueError(
+                    f"{name} must be a map-style data set, with a length and indexing."
+                )
             if len(dataset) == 0:
                 raise ValueError(f"The {name} split is empty.")
         self.size, self.pixel_range, self.layout = as_size(size), pixel_range, layout
@@ -60,7 +62,9 @@ class Datasets(Source):
             if all((images == images[:, :1]).all() for images, _ in pairs.values()):  # all grey
                 pairs = {name: (images[:, :1], labels) for name, (images, labels) in pairs.items()}
         classes = self._class_names(pairs["train"][1])
-        return Arrays(**pairs, pixel_range=self.pixel_range, layout=layout, classes=classes).read(cache)
+        return Arrays(**pairs, pixel_range=self.pixel_range, layout=layout, classes=classes).read(
+            cache
+        )
 
     def _class_names(self, labels: np.ndarray) -> list[str] | None:
         names = [getattr(dataset, "classes", None) for dataset in self.datasets.values()]
@@ -70,14 +74,18 @@ class Datasets(Source):
                 "For folders, sources.Folder matches the classes by name."
             )
         relabelled = getattr(self.datasets["train"], "target_transform", None) is not None
-        return None if names[0] is None or relabelled or labels.dtype.kind == "U" else list(names[0])
+        return (
+            None if names[0] is None or relabelled or labels.dtype.kind == "U" else list(names[0])
+        )
 
     def _read_item(self, name: str, index: int) -> tuple[np.ndarray, Any]:
         image, label = _image_and_label(self.datasets[name][index])
         if isinstance(image, Image.Image):
             return to_array(image, 3, self.size), label
         if self.size:
-            raise ValueError("`size` needs Pillow images. For arrays, put a Resize in the data set.")
+            raise ValueError(
+                "`size` needs Pillow images. For arrays, put a Resize in the data set."
+            )
         return np.asarray(image), label
 
     def _read_split(self, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -13,16 +13,18 @@ Size = tuple[int, int]
 def as_size(size: int | Sequence[int] | None) -> Size | None:
     """(height, width) from one number or two."""
     sides = tuple(size) if isinstance(size, list | tuple) else (size, size)
-    if size is not None and not (len(sides) == 2 and all(type(n) is int and n > 0 for n in sides)):  # type: ignore[operator]
+    if size is not None and not (len(sides) == 2 and all(type(n) is int and n > 0 for n in sides)):
         raise ValueError(f"size must be a positive integer or (height, width), got {size!r}.")
-    return None if size is None else sides  # type: ignore[return-value]
+    return None if size is None else sides
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:
     """Pillow's own conversion would clip deep images, not scale them."""
     values, white = np.asarray(image), 1 if image.mode == "F" else 65535
     if not 0 <= values.min() <= values.max() <= white:
-        raise ValueError(f"its values range from {values.min()} to {values.max()}, not 0 to {white}")
+        raise ValueError(
+            f"its values range from {values.min()} to {values.max()}, not 0 to {white}"
+        )
     return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
 
 

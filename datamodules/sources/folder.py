@@ -97,7 +97,9 @@ class Folder(Source):
         classes = sorted({name for folders in tree.values() for name in folders})
         splits = {}
         for split, folders in tree.items():
-            found = {classes.index(name): list(_images_under(path)) for name, path in folders.items()}
+            found = {
+                classes.index(name): list(_images_under(path)) for name, path in folders.items()
+            }
             files = [entry for entries in found.values() for entry in entries]
             labels = np.repeat(list(found), [len(entries) for entries in found.values()])
             splits[split] = Split(self._images(files, cache), torch.from_numpy(labels))

@@ -25,7 +25,9 @@ def _one_per_image(labels: np.ndarray, name: str) -> np.ndarray:
     whole = np.isfinite(labels) & (labels == np.round(labels.astype(np.float64)))
     if not whole.all():
         index = whole.argmin()
-        raise ValueError(f"Image {index} of the {name} split has label {labels[index]}, which is no class.")
+        raise ValueError(
+            f"Image {index} of the {name} split has label {labels[index]}, which is no class."
+        )
     return labels.astype(np.int64)
 
 

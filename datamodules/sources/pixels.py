@@ -30,7 +30,9 @@ def infer_layout(shape: tuple[int, ...]) -> str:
         raise ValueError(f"Images must be NCHW, NHWC or NHW, but their shape is {shape}.")
     first, last = shape[1] in (1, 3, 4), shape[3] in (1, 3, 4)
     if first == last:
-        raise ValueError(f"Images of shape {shape} could be NCHW or NHWC: pass `layout` to say which.")
+        raise ValueError(
+            f"Images of shape {shape} could be NCHW or NHWC: pass `layout` to say which."
+        )
     return "NCHW" if first else "NHWC"
 
 
@@ -96,7 +98,9 @@ def rescale(images: np.ndarray, pixel_range: Range) -> np.ndarray:
         return result
     result = allocate(images.shape, np.float32)
     for start, chunk in _chunks(images):
-        result[start : start + len(chunk)] = ((chunk.astype(np.float64) - low) / (high - low)).clip(0, 1)
+        result[start : start + len(chunk)] = ((chunk.astype(np.float64) - low) / (high - low)).clip(
+            0, 1
+        )
     return result
 
 

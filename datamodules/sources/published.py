@@ -1,6 +1,7 @@
 """The well-known data sets."""
 
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, ClassVar
 
 import numpy as np
@@ -54,9 +55,10 @@ class Torchvision(Source):
             with FileLock(self.root / f"{name}.lock"):
                 return self.open(train=train, download=True)
         except Exception as error:
+            cause = shorten(str(error), 200)
             raise ValueError(
-                f"{name} is not in {self.root}, and the download failed "
-                f"({' '.join(str(error).split())[:200]}).\nPut {self.files} in {self.root.resolve()}, "
+                f"{name} is not in {self.root}, and the download failed ({cause}).\n"
+                f"Put {self.files} in {self.root.resolve()}, "
                 "or use data=digits, which works offline."
             ) from error
 
@@ -69,7 +71,18 @@ class CIFAR10(Torchvision):
         "cifar-10-python.tar.gz, or cifar-10-batches-bin/ with data_batch_1.bin to "
         "data_batch_5.bin and test_batch.bin"
     )
-    classes = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
+    classes = (
+        "airplane",
+        "automobile",
+        "bird",
+        "cat",
+        "deer",
+        "dog",
+        "frog",
+        "horse",
+        "ship",
+        "truck",
+    )
     RECORD = 1 + 3 * 32 * 32  # a label, then the pixels
 
     def read(self, cache: Cache) -> Data:
@@ -140,7 +153,7 @@ class SVHN(Torchvision):
 
 
 class Digits(Source):
-    """scikit-learn's 1,797 digits of 8×8 pixels (Alpaydin and Kaynak). A fixed fifth is the test set."""
+    """scikit-learn's 1,797 8×8 digits (Alpaydin and Kaynak). A fixed fifth is the test set."""
 
     def read(self, cache: Cache) -> Data:
         from sklearn.datasets import load_digits  # noqa: PLC0415  (half a second to import)

@@ -42,7 +42,9 @@ class FittedStep(nn.Module):
     """
 
     statistics: ClassVar[tuple[str, ...]]
-    any_size: ClassVar[bool] = False  # whether it takes heights and widths that it was not fitted on
+    any_size: ClassVar[bool] = (
+        False  # whether it takes heights and widths that it was not fitted on
+    )
     fit_on: Literal["augmented", "clean"] = "clean"
     mean: Tensor
 
@@ -53,7 +55,7 @@ class FittedStep(nn.Module):
         self._operators: dict[object, Operator] = {}
 
     def measure(self, batches: Iterable[Tensor], affine: Affine, *, flipped: bool) -> Statistics:
-        """Measure `affine(batch)` over all batches; `flipped` if half of the images are mirrored."""
+        """Measure `affine(batch)` over all batches. `flipped`: half the images are mirrored."""
         raise NotImplementedError
 
     def measure_key(self, *, flipped: bool) -> object:
@@ -84,15 +86,17 @@ class FittedStep(nn.Module):
         expected = self.output_shape if inverse else tuple(self.mean.shape)
         if shape[0] != expected[0] or not (self.any_size or shape == expected):
             wanted = f"{expected[0]} channels" if self.any_size else f"shape {expected}"
-            raise ValueError(f"{self._get_name()} was fitted for {wanted}, but got shape {shape}.")
+            raise ValueError(
+                f"{type(self).__name__} was fitted for {wanted}, but got shape {shape}."
+            )
 
     @torch.no_grad()
     def fit(self, images: Tensor) -> Self:
         """Fit on images (N, C, H, W): uint8 is read as 0–1, floats as they are."""
         check_batch(images)
         if images.numel() == 0:
-            raise ValueError(f"{self._get_name()} can't be fitted on no images.")
-        batches = images.split(images_per_pass(images.shape[1:]))  # type: ignore[no-untyped-call]
+            raise ValueError(f"{type(self).__name__} can't be fitted on no images.")
+        batches = images.split(images_per_pass(images.shape[1:]))
         self.adopt(self.measure(batches, unit_scale(images), flipped=False))
         return self
 
@@ -108,7 +112,7 @@ class FittedStep(nn.Module):
     ) -> Operator:
         """The operator for images of `shape`, built once for each device and dtype."""
         if not self.mean.numel():
-            raise ValueError(f"{self._get_name()} is not fitted: call fit(images) first.")
+            raise ValueError(f"{type(self).__name__} is not fitted: call fit(images) first.")
         self.check_shape(shape, inverse=inverse)
         key = (device, dtype, inverse)
         if key not in self._operators:
@@ -127,7 +131,7 @@ class FittedStep(nn.Module):
             return operator(images).to(images.dtype)
         return operator(scale(images))
 
-    def _load_from_state_dict(self, state: Statistics, prefix: str, *args: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: Statistics, prefix: str, *args: Any) -> None:
         # The sizes are known only after a fit, so take the tensors instead of copying into them.
         _, _, missing_keys, *_ = args
         for name in self.statistics:

@@ -10,6 +10,7 @@ import scipy
 from numpy.typing import NDArray
 
 FORMAT_VERSION = 1
+PIXELS = "pixels in 0-1"
 SUFFIXES = (".safetensors", ".npz", ".mat")
 
 
@@ -21,6 +22,7 @@ class MatrixFile:
     matrix: NDArray[Any]
     order: str | None = None
     shape: tuple[int, ...] | None = None
+    applies_to: str | None = None
 
 
 def _suffix(path: Path) -> str:
@@ -86,4 +88,4 @@ def read_matrix_file(path: Path, mean_key: str, matrix_key: str) -> MatrixFile:
     if int(entries["whitelight_format"].item()) > FORMAT_VERSION:
         raise ValueError(f"{path} was written by a newer whitelight. Upgrade to read it.")
     shape = tuple(entries["shape"].flatten().tolist())
-    return MatrixFile(mean, matrix, entries["order"].item(), shape)
+    return MatrixFile(mean, matrix, entries["order"].item(), shape, entries["applies_to"].item())

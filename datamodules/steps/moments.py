@@ -45,7 +45,7 @@ def moments(batches: Iterable[Tensor], affine: Affine) -> Moments:
         add_upper_gram(gram, chunk[:filled].view(torch.int8) if exact else chunk[:filled])
 
     for batch in chain([first], batches):
-        for rows in batch.flatten(1).split(chunk_rows):  # type: ignore[no-untyped-call]
+        for rows in batch.flatten(1).split(chunk_rows):
             if filled + len(rows) > chunk_rows:
                 flush()
                 filled = 0

@@ -62,7 +62,9 @@ class PatchZCA(SpectralStep):
 
     def _check_sides(self, shape: Shape, least: int) -> None:
         if min(shape[1:]) < least:
-            raise ValueError(f"PatchZCA(size={self.size}) needs sides of {least} or more, got {shape}.")
+            raise ValueError(
+                f"PatchZCA(size={self.size}) needs sides of {least} or more, got {shape}."
+            )
 
     def check_shape(self, shape: Shape, *, inverse: bool) -> None:
         super().check_shape(shape, inverse=inverse)

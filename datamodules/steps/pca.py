@@ -42,7 +42,9 @@ class PCA(SpectralStep):
     def adopt(self, measured: Statistics) -> None:
         vectors = measured["eigenvectors"]
         if (self.components or 0) > len(vectors):
-            raise ValueError(f"components is {self.components}, but images have {len(vectors)} values.")
+            raise ValueError(
+                f"components is {self.components}, but images have {len(vectors)} values."
+            )
         vectors = vectors[:, : self.components]
         # An eigenvector's sign is arbitrary: make its largest entry positive, on every machine.
         signs = vectors.gather(0, vectors.abs().argmax(0, keepdim=True)).sign()
@@ -62,4 +64,6 @@ class PCA(SpectralStep):
 
     def inverse_operator(self, device: torch.device, dtype: torch.dtype) -> Operator:
         matrix = Linear(self._scaled_vectors(inverse=True).to(device, dtype))
-        return InverseProduct(Flattened(matrix, tuple(self.mean.shape)), self.mean.to(device, dtype))
+        return InverseProduct(
+            Flattened(matrix, tuple(self.mean.shape)), self.mean.to(device, dtype)
+        )

@@ -11,7 +11,7 @@ from ..arguments import check_choice
 from ..fastmath import Linear
 from ..linear import Affine, Flattened, InverseProduct, Product
 from .base import FittedStep, Operator, Statistics
-from .matrix_files import read_matrix_file
+from .matrix_files import PIXELS, read_matrix_file
 
 
 class StoredWhitening(FittedStep):
@@ -40,9 +40,15 @@ class StoredWhitening(FittedStep):
         self.path, self.order, self.keys = Path(path), order, (mean_key, matrix_key)
 
     def measure(self, batches: Iterable[Tensor], affine: Affine, *, flipped: bool) -> Statistics:
-        """Read the file. The images only tell the shape."""
-        shape = next(iter(batches)).shape[1:]
+        """Read the file. The images only show whether they are the kind that it was made for."""
+        images = affine(next(iter(batches)))
+        shape, normalized = images.shape[1:], bool((images < 0).float().mean() > 0.2)
         stored = read_matrix_file(self.path, *self.keys)
+        after_contrast = "ContrastNormalize" in (stored.applies_to or "")
+        if (after_contrast and not normalized) or (stored.applies_to == PIXELS and normalized):
+            raise ValueError(
+                f"{self.path} must get {stored.applies_to}: change the steps before it."
+            )
         order = stored.order or self.order
         if order is None:
             raise ValueError(
@@ -82,7 +88,9 @@ class StoredWhitening(FittedStep):
 
     def inverse_operator(self, device: torch.device, dtype: torch.dtype) -> Operator:
         matrix = Linear(torch.linalg.pinv(self.matrix).T.to(device, dtype))
-        return InverseProduct(Flattened(matrix, tuple(self.mean.shape)), self.mean.to(device, dtype))
+        return InverseProduct(
+            Flattened(matrix, tuple(self.mean.shape)), self.mean.to(device, dtype)
+        )
 
     def extra_repr(self) -> str:
         return f"{self.path.name!r}, order={self.order!r}"

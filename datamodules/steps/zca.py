@@ -40,7 +40,7 @@ class ZCA(SpectralStep):
         eps: ε, as a multiple of the mean eigenvalue. At 0, directions with no variance are dropped.
         relative: If false, ε is `eps` itself.
         unbiased: Divide the covariance by N − 1, not N.
-        fit_on: In a DataModule that augments first, fit on one "augmented" pass or on "clean" images.
+        fit_on: Where augmentation comes first, fit on one "augmented" pass or on "clean" images.
         mirror: Fit on the images and their left-right mirrors, which halves the cost of whitening.
             None means: when fitted on images that are flipped half the time.
         center: Subtract the mean image ("pixel"), each channel's mean ("channel"), or "none".

@@ -11,6 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ..memory import to_device
+
 
 class Draws:
     """What a batch's steps draw from, and what they may know about the batch.
@@ -37,6 +39,9 @@ class Draws:
     @cached_property
     def rng(self) -> np.random.Generator:
         return np.random.Generator(np.random.SFC64(self.key))
+
+    def uniform(self, bounds: Sequence[float], size: int | tuple[int, ...]) -> NDArray[Any]:
+        return self.rng.uniform(min(bounds), max(bounds), size)
 
     def new_seed(self) -> int:
         return int(self.rng.integers(2**32))
@@ -68,4 +73,4 @@ class Draws:
 
 def send(values: NDArray[Any], device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
     """Move drawn parameters to the device without waiting for it."""
-    return torch.from_numpy(values).to(dtype).to(device, non_blocking=True)
+    return to_device(torch.from_numpy(values).to(dtype), device)

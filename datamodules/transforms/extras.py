@@ -34,7 +34,9 @@ class AlternatingFlip(nn.Module):
     """
 
     def forward(self, image: Tensor) -> Tensor:
-        raise ValueError("AlternatingFlip must know the epoch: it runs only in a DataModule's list.")
+        raise ValueError(
+            "AlternatingFlip must know the epoch: it runs only in a DataModule's list."
+        )
 
 
 class _Mark:

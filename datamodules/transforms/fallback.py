@@ -53,11 +53,12 @@ def append_whole_batch(step: Step, chain: Chain) -> None:
     def op(images: Tensor, draws: Draws) -> Tensor:
         with draws.as_global_state(images.device):
             if not mixes:
-                return step(images.clone())  # type: ignore[no-any-return]
-            if draws.labels is None:
+                result: Tensor = step(images.clone())
+            elif draws.labels is None:
                 raise ValueError(f"{name_of(step)} needs labels: call pipeline(images, labels).")
-            images, draws.labels = step(images, draws.labels)
-        return images
+            else:
+                result, draws.labels = step(images, draws.labels)
+        return result
 
     chain.append(op, name_of(step), backend="whole batch")
 

@@ -73,7 +73,9 @@ class Pipeline(nn.Module):
     def __init__(self, *lists: Any, seed: int | None = None) -> None:
         super().__init__()
         self.lists = [flatten(steps) for steps in lists]
-        self.seed = xxh3_64_intdigest(torch.get_rng_state().numpy()) if seed is None else seed
+        self.seed = (
+            xxh3_64_intdigest(torch.get_rng_state().numpy().tobytes()) if seed is None else seed
+        )
         self.stateful = nn.ModuleList(s for s in flatten(self.lists) if isinstance(s, nn.Module))
         self._calls = 0
         self._statistics: list[Tensor] = []

@@ -36,12 +36,15 @@ def as_tensor(image: Any) -> Tensor:
     image = image.as_subclass(Tensor) if type(image) is not Tensor else image
     if image.ndim != 3:  # kornia adds a batch axis, and a grey image may have lost its channel
         image = image[None] if image.ndim == 2 else image.squeeze(0)
-    if image.ndim != 3 or not (image.is_floating_point() or image.dtype in (torch.uint8, torch.bool)):
+    if image.ndim != 3 or not (
+        image.is_floating_point() or image.dtype in (torch.uint8, torch.bool)
+    ):
         raise ValueError(
             "A step must return one uint8 or float image (C, H, W), "
             f"got {image.dtype} of shape {tuple(image.shape)}."
         )
-    return image if image.dtype == torch.uint8 else image.float()
+    tensor: Tensor = image if image.dtype == torch.uint8 else image.float()
+    return tensor
 
 
 def as_floats(image: Any) -> Tensor:
@@ -55,7 +58,7 @@ def as_bytes(image: Any) -> Tensor:
 
 
 def as_pillow(image: Any) -> PIL.Image.Image:
-    return image if isinstance(image, PIL.Image.Image) else TF.to_pil_image(as_bytes(image))  # type: ignore[no-any-return]
+    return image if isinstance(image, PIL.Image.Image) else TF.to_pil_image(as_bytes(image))
 
 
 def run_probe(step: Step, form: Form, images: Sequence[Any]) -> list[Any]:
@@ -100,7 +103,7 @@ def _form_it_needs(step: Step, images: Sequence[Any]) -> Form | None:
         return as_bytes if in_units else None
     if on_bytes.dtype == torch.uint8 and _agree(on_bytes / 255, on_floats):
         return None
-    # `x / 255` and `255 - x` were written for 8 bits; `1 - x` and `2 * x` would wrap around in them.
+    # `x / 255` and `255 - x` were written for 8 bits; `1 - x` and `2 * x` would wrap around.
     unwrapped = _attempt(step, lambda image: as_bytes(image).float(), images)
     for_bytes = _looks_like_pixels(on_bytes) and _agree(on_bytes.float(), unwrapped)
     return as_bytes if for_bytes and not _looks_like_pixels(on_floats) else as_floats

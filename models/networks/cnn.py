@@ -24,7 +24,11 @@ class Stage(nn.Module):
 
 
 def cnn(
-    shape: Sequence[int], num_classes: int, *, stem: int = 24, widths: Sequence[int] = (64, 192, 256)
+    shape: Sequence[int],
+    num_classes: int,
+    *,
+    stem: int = 24,
+    widths: Sequence[int] = (64, 192, 256),
 ) -> nn.Module:
     """Build the network for images of `shape` (C, H, W), with one stage for each of `widths`."""
     channels, side = shape[0], min(shape[1:])

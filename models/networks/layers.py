@@ -1,6 +1,6 @@
 """Layers that several networks share."""
 
-from torch import nn
+from torch import Tensor, nn
 
 
 def conv3x3(inputs: int, outputs: int) -> nn.Conv2d:
@@ -17,8 +17,15 @@ def shift_only_norm(width: int) -> nn.BatchNorm2d:
     return norm
 
 
+class GlobalMax(nn.Module):
+    """Unlike `AdaptiveMaxPool2d`, it has a deterministic backward pass on CUDA."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features.flatten(2).max(2).values
+
+
 def max_pooled_head(width: int, num_classes: int) -> nn.Module:
     """Global max pooling and a linear layer that starts with logits near zero."""
     linear = nn.Linear(width, num_classes, bias=False)
     nn.init.normal_(linear.weight, std=1 / 256)
-    return nn.Sequential(nn.AdaptiveMaxPool2d(1), nn.Flatten(), linear)
+    return nn.Sequential(GlobalMax(), linear)

@@ -23,7 +23,9 @@ class NearestMean(nn.Module):
     means: Tensor
     counts: Tensor
 
-    def __init__(self, shape: Sequence[int], num_classes: int, *, distance: str = "squared") -> None:
+    def __init__(
+        self, shape: Sequence[int], num_classes: int, *, distance: str = "squared"
+    ) -> None:
         super().__init__()
         if distance not in ("squared", "absolute"):
             raise ValueError(f"distance must be 'squared' or 'absolute', got {distance!r}.")

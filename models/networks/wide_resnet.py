@@ -16,7 +16,11 @@ class PreActivationBlock(nn.Module):
             nn.Dropout(dropout),
             nn.Conv2d(width, width, 3, padding=1, bias=False),
         )
-        self.project = nn.Conv2d(inputs, width, 1, stride, bias=False) if inputs != width or stride > 1 else None
+        self.project = (
+            nn.Conv2d(inputs, width, 1, stride, bias=False)
+            if inputs != width or stride > 1
+            else None
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         activated = self.activate(features)
@@ -34,7 +38,9 @@ def wide_resnet(
     inputs = 16
     for group, width in enumerate((16 * widen, 32 * widen, 64 * widen)):
         for block in range((depth - 4) // 6):
-            layers.append(PreActivationBlock(inputs, width, 2 if group and not block else 1, dropout))
+            layers.append(
+                PreActivationBlock(inputs, width, 2 if group and not block else 1, dropout)
+            )
             inputs = width
     return nn.Sequential(
         *layers,

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ..draws import Draws
+
 TRIES = 10
 
 
 def draw_sides(
     step: Any,
     area: int,
-    rng: np.random.Generator,
+    draws: Draws,
     count: int,
     fits: Callable[[np.ndarray, np.ndarray], np.ndarray],
     otherwise: tuple[int, int],
@@ -20,10 +22,10 @@ def draw_sides(
 
     The areas follow `step.scale`, and the first side over the second follows `step.ratio`.
     """
-    areas = area * rng.uniform(*sorted(step.scale), (TRIES, count))
-    ratios = np.exp(rng.uniform(*sorted(np.log(step.ratio)), (TRIES, count)))
+    areas = area * draws.uniform(step.scale, (TRIES, count))
+    ratios = np.exp(draws.uniform(np.log(step.ratio), (TRIES, count)))
     sides = np.rint(np.sqrt([areas * ratios, areas / ratios])).astype(np.int64)
     fitting = fits(*sides)
-    found = fitting.any(0)
+    found = np.asarray(fitting.any(0))
     first = sides[:, fitting.argmax(0), np.arange(count)]
     return np.where(found, first, np.array(otherwise)[:, None]), found

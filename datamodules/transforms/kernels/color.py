@@ -20,7 +20,7 @@ def _luma(images: Tensor) -> Tensor:
     """(N, 1, H, W) from floats."""
     if images.shape[1] == 1:
         return images.clone()
-    red, green, blue = images.split(1, dim=1)  # type: ignore[no-untyped-call]
+    red, green, blue = images.split(1, dim=1)
     return torch.mul(red, 0.2989).add_(green, alpha=0.587).add_(blue, alpha=0.114)
 
 
@@ -51,7 +51,7 @@ def random_grayscale(step: Any, chain: Chain) -> None:
 
 def _turn_hue(images: Tensor, turns: Tensor) -> Tensor:
     """Rotate the hue, which keeps each pixel's largest and smallest channel value."""
-    red, green, blue = images.split(1, dim=1)  # type: ignore[no-untyped-call]
+    red, green, blue = images.split(1, dim=1)
     top = torch.maximum(torch.maximum(red, green), blue)
     bottom = torch.minimum(torch.minimum(red, green), blue)
     chroma = top - bottom
@@ -88,7 +88,7 @@ def color_jitter(step: Any, chain: Chain) -> None:
     def op(images: Tensor, draws: Draws) -> Tensor:
         as_bytes, count = not images.is_floating_point(), len(images)
         values = images.to(torch.float32, copy=True)
-        factors = [draws.rng.uniform(*getattr(step, change), count) for change in changes]
+        factors = [draws.uniform(getattr(step, change), count) for change in changes]
         # Each image has its own order, so in each round a share of the batch takes each change.
         for taken in draws.rng.random((len(changes), count)).argsort(0):
             for number, change in enumerate(changes):

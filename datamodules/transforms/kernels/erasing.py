@@ -38,7 +38,7 @@ def random_erasing(step: Any, chain: Chain) -> None:
     def draw(draws: Draws, count: int) -> Lookup:
         rng = draws.rng
         sides, _ = draw_sides(
-            step, height * width, rng, count, lambda h, w: (h < height) & (w < width), (0, 0)
+            step, height * width, draws, count, lambda h, w: (h < height) & (w < width), (0, 0)
         )
         corner = rng.integers(np.array([[height], [width]]) - sides, endpoint=True)
         return _cover(chain, corner, sides * (rng.random(count) < step.p))

@@ -42,7 +42,7 @@ def _draw_boxes(step: Any, height: int, width: int, draws: Draws, count: int) ->
     def fits(w: np.ndarray, h: np.ndarray) -> np.ndarray:
         return (w > 0) & (w <= width) & (h > 0) & (h <= height)
 
-    sides, found = draw_sides(step, height * width, draws.rng, count, fits, central)
+    sides, found = draw_sides(step, height * width, draws, count, fits, central)
     room = np.array([[height], [width]]) - sides[::-1]
     corner = np.where(found, draws.rng.integers(room, endpoint=True), room // 2)
     return np.concatenate([corner, sides[::-1]])

@@ -88,4 +88,6 @@ def contrast_normalize(step: ContrastNormalize, chain: Chain) -> None:
 
 @kernel(FittedStep)
 def fitted_step(step: FittedStep, chain: Chain) -> None:
-    _append_whitening(chain, step, step.compiled(chain.shape, chain.device, torch.float32))
+    operator = step.compiled(chain.shape, chain.device, torch.float32)
+    own_forward = not type(step).forward.__module__.startswith("whitelight.")
+    _append_whitening(chain, step, (lambda images, _: step(images)) if own_forward else operator)

@@ -25,7 +25,7 @@ def _covers(step: Any) -> bool:
 def _draw_matrices(step: Any, size: tuple[int, ...], draws: Draws, count: int) -> np.ndarray:
     """(count, 2, 3): each takes an output pixel (x, y, 1) to its place in the input."""
     rng, extent = draws.rng, np.array(size[::-1])
-    angle = np.radians(rng.uniform(*step.degrees, count))
+    angle = np.radians(draws.uniform(step.degrees, count))
     shift, zoom, shear = np.zeros((count, 2)), np.ones(count), np.zeros((2, count))
     if name_of(step) == "RandomRotation":  # the two turn opposite ways in torchvision
         angle = -angle
@@ -33,9 +33,9 @@ def _draw_matrices(step: Any, size: tuple[int, ...], draws: Draws, count: int) -
         if step.translate is not None:
             shift = np.rint(rng.uniform(-1, 1, (count, 2)) * step.translate * extent)
         if step.scale is not None:
-            zoom = rng.uniform(*step.scale, count)
+            zoom = draws.uniform(step.scale, count)
         for axis, bounds in enumerate(np.reshape(step.shear or [], (-1, 2))):
-            shear[axis] = np.radians(rng.uniform(*bounds, count))
+            shear[axis] = np.radians(draws.uniform(bounds, count))
 
     def matrices(*entries: Any) -> np.ndarray:
         return np.stack(np.broadcast_arrays(*entries), axis=1).reshape(count, 2, 2)
@@ -50,7 +50,7 @@ def _draw_matrices(step: Any, size: tuple[int, ...], draws: Draws, count: int) -
 def _apply(row: Tensor, y: Tensor, x: Tensor) -> Tensor:
     """One row (N, 3) of the matrices. While y and x are thin, only the last sum is full size."""
     per_x, per_y, constant = row.T[..., None, None]
-    return torch.addcmul(constant, per_x, x) + per_y * y
+    return torch.addcmul(constant, per_x, x).add(per_y * y)
 
 
 @kernel("RandomRotation", "RandomAffine", covers=_covers)
@@ -77,7 +77,9 @@ def warp(step: Any, chain: Chain) -> None:
         matrices[..., 2] += [(1 - width) / 2, (1 - height) / 2]
         # As x + iy, one sum writes the grid with its two coordinates interleaved.
         to_grid = matrices[:, 0] * (2 / width) + matrices[:, 1] * (2j / height)
-        grid = torch.view_as_real(_apply(send(to_grid, chain.device, torch.complex64), rows, columns))
+        grid = torch.view_as_real(
+            _apply(send(to_grid, chain.device, torch.complex64), rows, columns)
+        )
         values = images.float()
         if mode == "nearest" and fill is not None:
             values = values - fill

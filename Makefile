@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint bench gpu
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/python train.py data=digits
+
+test: install
+	$(BIN)/pytest
+
+# mypy can't follow an editable install, so it finds the package through a link.
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	mkdir -p .typecheck && ln -sfn .. .typecheck/whitelight
+	$(BIN)/mypy -m whitelight.train -p whitelight.app -p whitelight.datamodules -p whitelight.models
+
+# These two variables would pin the peers' OpenBLAS to slower kernels.
+bench: install
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(SUITES)
+
+gpu: install
+	$(BIN)/pytest -k cuda
+	$(BIN)/python -m benchmarks --device cuda batches fits epochs formats kernels record

@@ -1,0 +1,10 @@
+# @package _global_
+# Which whitening, if any?
+defaults:
+  - base
+
+hydra:
+  sweeper:
+    params:
+      preprocess: standardize,zca,pca,patch_zca
+      seed: range(5)

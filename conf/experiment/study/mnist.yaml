@@ -1,0 +1,14 @@
+# @package _global_
+# Does the answer carry over to MNIST?
+defaults:
+  - base
+  - override /data: mnist
+  - override /augment: shift
+
+trainer:
+  max_epochs: 1
+hydra:
+  sweeper:
+    params:
+      preprocess: standardize,zca,pca,patch_zca
+      seed: range(5)
