@@ -30,22 +30,21 @@ def build_source(settings: Settings) -> sources.Source:
 def build_steps(
     settings: Settings, group: str, shape: Sequence[int], mean: Callable[[], object] | None = None
 ) -> list[Any]:
-    """A group's steps that aren't null. `size: same` and `fill: mean` follow the data."""
+    """A group's steps, in order. `size: same` and `fill: mean` follow the data."""
     steps = []
     for name, options in settings[group].items():
         with blamed_on(f"{group}.{name}"):
-            if options is not None:
-                if not isinstance(options, dict) or "_target_" not in options:
-                    raise ValueError("it is not a step, since it has no _target_.")
-                size = {"size": list(shape[1:])} if options.get("size") == "same" else {}
-                fill = {"fill": mean()} if mean and options.get("fill") == "mean" else {}
-                steps.append(instantiate(options | size | fill, _convert_="all"))
+            if not isinstance(options, dict) or "_target_" not in options:
+                raise ValueError("it is not a step, since it has no _target_.")
+            size = {"size": list(shape[1:])} if options.get("size") == "same" else {}
+            fill = {"fill": mean()} if mean and options.get("fill") == "mean" else {}
+            steps.append(instantiate(options | size | fill, _convert_="all"))
     return steps
 
 
 def _mean_color(settings: Settings, source: sources.Source) -> list[int] | int:
     """The training images' mean, in the units that `augment` sees."""
-    whitens_first = not settings["augment_first"] and any(settings["preprocess"].values())
+    whitens_first = not settings["augment_first"] and settings["preprocess"]
     if whitens_first or source.load().preprocessed:
         return 0
     step, options = Standardize(), {key: settings[key] for key in ("val_size", "cache_dir")}

@@ -7,19 +7,26 @@ from typing import Any
 
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra.core.plugins import Plugins
+from hydra.errors import ConfigCompositionException
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf
+from yaml import YAMLError
 
 
 @cache
-def _make_experiments_global() -> None:
+def _wrap_file_loading() -> None:
     """Hydra misses `# @package _global_` behind a byte order mark or a `---`, so imply it."""
     Plugins.instance()  # which registers the sources
     files: Any = SourcesRegistry.instance().resolve("file")
     load = files.load_config
 
     def load_config(self: object, config_path: str) -> ConfigResult:
-        result: ConfigResult = load(self, config_path)
+        try:
+            result: ConfigResult = load(self, config_path)
+        except (YAMLError, UnicodeDecodeError) as error:  # Hydra would print a traceback
+            cause = " ".join(str(error).split())
+            message = f"{config_path} is not valid YAML in UTF-8: {cause}"
+            raise ConfigCompositionException(message) from None
         if config_path.startswith("experiment/") and result.header["package"] is None:
             result.header["package"] = "_global_"
         return result
@@ -39,4 +46,4 @@ def job_folder(overrides: str, *, _root_: DictConfig) -> str:
 
 def prepare_hydra() -> None:
     OmegaConf.register_new_resolver("job_folder", job_folder, replace=True)
-    _make_experiments_global()
+    _wrap_file_loading()

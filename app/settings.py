@@ -8,6 +8,7 @@ from typing import Any
 
 import hydra
 from hydra.errors import HydraException
+from hydra.utils import to_absolute_path
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
@@ -60,7 +61,7 @@ RULES: dict[str, Rule | None] = {
     "checkpoint_steps": _whole(1),
 }
 TRAINER_RULES = {
-    "max_epochs": _whole(1, -1, None),
+    "max_epochs": _whole(1, -1),
     "max_steps": _whole(1, -1),
     "accumulate_grad_batches": _whole(1),
     "check_val_every_n_epoch": _whole(1),
@@ -100,11 +101,23 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Settings:
         raise ValueError(f"{error.full_key} needs a value: add {error.full_key}=…") from error
     except OmegaConfBaseException as error:
         raise ValueError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+    if isinstance(trainer := settings.get("trainer"), dict):
+        settings["trainer"] = {key: value for key, value in trainer.items() if value is not None}
     _check(settings)
+    for group in ("augment", "preprocess", "eval_transform"):
+        for name, step in settings[group].items():
+            # In a file, a step whose lines are all commented out reads as null too.
+            if step is None and f"{group}.{name}" not in keys_of(overrides):
+                raise ValueError(
+                    f"{group}.{name} is empty. To leave the step out, set it to false."
+                )
+        kept = settings[group].items()
+        settings[group] = {
+            name: step for name, step in kept if step is not None and step is not False
+        }
     # A run's folder must work from anywhere.
-    for group, key in (("data", "root"), ("data", "path")):
-        if settings[group].get(key) is not None:
-            settings[group][key] = str(Path(str(settings[group][key])).expanduser().absolute())
+    for key in settings["data"].keys() & {"root", "path"}:
+        settings["data"][key] = to_absolute_path(str(Path(str(settings["data"][key])).expanduser()))
     return settings
 
 
@@ -122,10 +135,7 @@ def _check(settings: Settings) -> None:
         for key, rule in rules.items():
             if rule and key in group and not rule[0](group[key]):
                 raise ValueError(f"{prefix}{key} must be {rule[1]}, got {group[key]!r}.")
-    if (
-        settings["trainer"].get("max_epochs") in (-1, None)
-        and settings["trainer"].get("max_steps", -1) < 0
-    ):
+    if max(settings["trainer"].get(key, -1) for key in ("max_epochs", "max_steps")) < 0:
         raise ValueError(
             "trainer.max_epochs or trainer.max_steps must end the run, for the schedule."
         )

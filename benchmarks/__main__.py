@@ -10,13 +10,13 @@ from tabulate import tabulate
 
 from whitelight.datamodules import sources
 
-from . import cifar, files, kernels, sizes, training
+from . import cifar, files, kernels, sizes, sweeps, training
 
 ON_EVERY_DEVICE = [
     *(cifar.batches, cifar.fits, kernels.kernels, sizes.batch_sizes, sizes.fit_sizes),
     *(training.epochs, training.formats),
 ]
-ON_THE_CPU = [kernels.image_by_image, files.folders, files.commands]
+ON_THE_CPU = [kernels.image_by_image, files.folders, files.arrays, files.commands, sweeps.sweep]
 ON_REQUEST = [sizes.limits, training.record]
 SUITES = {suite.__name__: suite for suite in ON_EVERY_DEVICE + ON_THE_CPU + ON_REQUEST}
 

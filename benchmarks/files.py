@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
+from torch.utils.data import DataLoader, TensorDataset
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
@@ -66,6 +67,43 @@ def folders(source: sources.Source, device: torch.device) -> Iterator[Row]:
         ):
             _write_folder(Path(scratch, name), images[:count], side, suffix)
             yield from _folder_rows(Path(scratch), name, size, device)
+
+
+def arrays(source: sources.Source, device: torch.device) -> Iterator[Row]:
+    """Loading a source, against one pass over the same data as a map-style data set."""
+    train = source.load().splits["train"]
+    pixels, labels = train.images[:10_000], train.labels[:10_000]
+    floats = pixels.permute(0, 2, 3, 1).contiguous() / 255
+    as_pillow = [
+        (v2.functional.to_pil_image(x), int(y)) for x, y in zip(pixels, labels, strict=True)
+    ]
+
+    def one_pass(dataset: object, **options: object) -> object:
+        return lambda: drain(DataLoader(dataset, 256, **options))
+
+    def from_pillow(items: list) -> torch.Tensor:
+        return torch.stack([v2.functional.pil_to_tensor(image) for image, _ in items])
+
+    for name, make, peer in (
+        (
+            "`CIFAR10`, binary files",
+            partial(sources.CIFAR10, source.root),
+            one_pass(TensorDataset(train.images, train.labels)),
+        ),
+        (
+            "`Arrays`, 10,000 in NHWC floats",
+            partial(sources.Arrays, (floats, labels)),
+            one_pass(TensorDataset(floats, labels)),
+        ),
+        (
+            "`Datasets`, 10,000 Pillow images",
+            partial(sources.Datasets, as_pillow),
+            one_pass(as_pillow, collate_fn=from_pillow),
+        ),
+    ):
+        seconds, theirs = race(lambda make=make: make().load(), peer, rounds=3)
+        memory = peak_megabytes(make().load, device)
+        yield Row(name, seconds, "one DataLoader pass", theirs, None, memory)
 
 
 def commands(source: sources.Source, device: torch.device) -> Iterator[Row]:

@@ -105,9 +105,11 @@ class Classifier(LightningModule):
 
     def on_train_start(self) -> None:
         self.steps = int(self.trainer.estimated_stepping_batches)
-        if self.compile_mode:
+        self.training_forward: Callable[[Tensor], Tensor] = self.forward
+        if self.compile_mode:  # not for evaluation, which is too short to repay it
+            torch.compiler.reset()  # else a sweep's earlier jobs use up the recompile limit
             mode = self.compile_mode if isinstance(self.compile_mode, str) else None
-            self.network.compile(mode=mode, dynamic=False)
+            self.training_forward = torch.compile(self.forward, mode=mode, dynamic=False)
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         # Both follow from the step count, so a resumed run continues exactly.
@@ -123,7 +125,8 @@ class Classifier(LightningModule):
         images = resized(images, self.resize, self.global_step / self.steps)
         if len(images) == 1:  # batch norm can't take one value, so it uses its running statistics
             self.network.eval()
-        loss = F.cross_entropy(self(images), labels, label_smoothing=self.label_smoothing)
+        logits = self.training_forward(images)
+        loss = F.cross_entropy(logits, labels, label_smoothing=self.label_smoothing)
         if len(images) == 1:
             self.network.train()
         self.train_loss.update(loss.detach(), torch.full_like(loss, len(labels)))

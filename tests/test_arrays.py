@@ -43,13 +43,13 @@ def test_every_spelling_of_the_pixels_gives_the_same_bytes(images, options):
 
 
 @given(
-    shape=st.tuples(st.sampled_from([1, 3, 4]), st.integers(1, 9), st.integers(1, 9)),
+    shape=st.tuples(st.integers(1, 4), st.integers(1, 9), st.integers(1, 9)),
     last=st.booleans(),
 )
 def test_a_layout_is_inferred_right_or_asked_for(shape, last):
     images = pictures(12, shape).numpy()
     given_, layout = (images.transpose(0, 2, 3, 1), "NHWC") if last else (images, "NCHW")
-    if given_.shape[1] in (1, 3, 4) and given_.shape[3] in (1, 3, 4):
+    if max(given_.shape[1], given_.shape[3]) <= 4:
         with pytest.raises(ValueError, match="`layout`"):
             sources.Arrays((given_, Y)).load()
     else:

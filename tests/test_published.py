@@ -1,6 +1,9 @@
 """The well-known data sets: their readers on small files, and their published values."""
 
 import struct
+import subprocess
+import sys
+from pathlib import Path
 from urllib.error import URLError
 
 import numpy as np
@@ -94,6 +97,37 @@ def test_truncated_and_missing_files(write, kind, tmp_path, offline):
     path.unlink()
     with pytest.raises(ValueError, match=path.name):
         kind(tmp_path).load()
+
+
+SLOW_DOWNLOAD = """
+import sys, time, pathlib
+from test_published import datasets, sources, write_idx
+
+def download(self):
+    if not self._check_exists():
+        print("downloading")
+        path = write_idx(pathlib.Path(self.root))
+        content = path.read_bytes()
+        path.write_bytes(content[:99])
+        time.sleep(1)
+        path.write_bytes(content)
+
+datasets.MNIST.download = download
+print("ready", flush=True)
+time.sleep(float(input()))
+print(len(sources.MNIST(sys.argv[1]).load().splits["train"].images))
+"""
+
+
+def test_processes_on_one_machine_download_once(tmp_path):
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": Path(__file__).parent}
+    command = [sys.executable, "-c", SLOW_DOWNLOAD, tmp_path]
+    processes = [subprocess.Popen(command, text=True, **options) for _ in range(2)]
+    assert [process.stdout.readline() for process in processes] == ["ready\n"] * 2
+    for process, delay in zip(processes, (0, 0.4), strict=True):
+        print(delay, file=process.stdin, flush=True)
+    outputs = "".join(process.communicate(timeout=100)[0] for process in processes)
+    assert sorted(outputs.split()) == ["10", "10", "downloading"]
 
 
 @pytest.mark.parametrize(

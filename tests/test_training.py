@@ -209,6 +209,21 @@ def test_experiments_as_people_save_them(content, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("    eps", "\teps", "not valid YAML.*line 10"),
+        ("    eps", "    # eps", "preprocess.zca is empty"),
+        ("batch_size", "batchsize", "batchsize is not a setting"),
+    ],
+)
+def test_a_faulty_experiment_names_its_cause(old, new, cause, tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_text(EXPERIMENT.replace(old, new), "utf-8")
+    with pytest.raises(ValueError, match=cause):
+        compose(["experiment=mine"], tmp_path)
+
+
 def test_the_format_probe_leaves_no_trace(device):
     network = torch.nn.Sequential(torch.nn.Dropout(), cnn((1, 8, 8), 3)).to(device)
     images = torch.randn(4, 1, 8, 8, device=device)

@@ -28,7 +28,7 @@ def infer_layout(shape: tuple[int, ...]) -> str:
         return "NHW"
     if len(shape) != 4:
         raise ValueError(f"Images must be NCHW, NHWC or NHW, but their shape is {shape}.")
-    first, last = shape[1] in (1, 3, 4), shape[3] in (1, 3, 4)
+    first, last = shape[1] <= 4, shape[3] <= 4
     if first == last:
         raise ValueError(
             f"Images of shape {shape} could be NCHW or NHWC: pass `layout` to say which."

@@ -1,5 +1,6 @@
 """The well-known data sets."""
 
+from contextlib import suppress
 from pathlib import Path
 from textwrap import shorten
 from typing import Any, ClassVar
@@ -42,22 +43,17 @@ class Torchvision(Source):
 
     def _find_or_download(self, *, train: bool) -> Any:
         name = type(self).__name__
-        try:
+        with suppress(Exception):  # torchvision has no kinds of its own
             return self.open(train=train, download=False)
-        except Exception as error:  # torchvision has no kinds of its own
-            if "download" not in str(error):
-                raise ValueError(
-                    f"The {name} files in {self.root} are truncated or damaged ({error!r}). "
-                    f"Replace them: {self.files}."
-                ) from error
         try:
+            # Another process may be halfway through the download. After it, ours finds the files.
             self.root.mkdir(parents=True, exist_ok=True)
             with FileLock(self.root / f"{name}.lock"):
                 return self.open(train=train, download=True)
         except Exception as error:
-            cause = shorten(str(error), 200)
             raise ValueError(
-                f"{name} is not in {self.root}, and the download failed ({cause}).\n"
+                f"{name} is missing, truncated or damaged in {self.root}, and a download didn't "
+                f"mend that ({shorten(str(error), 200)}).\n"
                 f"Put {self.files} in {self.root.resolve()}, "
                 "or use data=digits, which works offline."
             ) from error

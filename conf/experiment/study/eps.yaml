@@ -1,7 +1,7 @@
 # @package _global_
 # How large should ε be?
 defaults:
-  - base
+  - study/base
 
 hydra:
   sweeper:

@@ -1,7 +1,7 @@
 # @package _global_
 # What should fill the corners that rotation and crop leave?
 defaults:
-  - base
+  - study/base
   - override /augment: rotate_flip_crop
 
 hydra:

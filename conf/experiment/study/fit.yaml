@@ -1,7 +1,7 @@
 # @package _global_
 # With black borders: fit on clean or on augmented images?
 defaults:
-  - base
+  - study/base
   - override /augment: rotate_flip_crop
 
 augment:

@@ -1,7 +1,7 @@
 # @package _global_
 # Which whitening, if any?
 defaults:
-  - base
+  - study/base
 
 hydra:
   sweeper:

@@ -1,7 +1,7 @@
 # @package _global_
 # Does fitting on mirrored images cost accuracy?
 defaults:
-  - base
+  - study/base
 
 hydra:
   sweeper:

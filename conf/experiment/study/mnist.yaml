@@ -1,7 +1,7 @@
 # @package _global_
 # Does the answer carry over to MNIST?
 defaults:
-  - base
+  - study/base
   - override /data: mnist
   - override /augment: shift
 

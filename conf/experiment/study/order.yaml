@@ -1,7 +1,7 @@
 # @package _global_
 # With rotation and crop: whiten after or before them?
 defaults:
-  - base
+  - study/base
   - override /augment: rotate_flip_crop
 
 augment:

@@ -1,7 +1,7 @@
 # @package _global_
 # Should the crop reflect the image instead?
 defaults:
-  - base
+  - study/base
   - override /augment: rotate_flip_crop
 
 augment:
