@@ -12,8 +12,7 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor, nn
 
-from whitelight.datamodules.datamodule import MEMORY_FORMATS
-from whitelight.datamodules.serving import in_format
+from whitelight.datamodules.memory import MEMORY_FORMATS, in_format
 
 from .settings import Settings
 

@@ -28,9 +28,8 @@ def _whole(least: int, *others: object) -> Rule:
 
 def _one_of(*choices: object) -> Rule:
     names = ", ".join(str(choice).lower() for choice in choices)
-    return lambda value: any(
-        value is c or (isinstance(c, str) and value == c) for c in choices
-    ), f"one of {names}"
+    typed = [(type(choice), choice) for choice in choices]  # so that 1 is not true
+    return lambda value: (type(value), value) in typed, f"one of {names}"
 
 
 def _is_number(value: Any) -> bool:
@@ -75,7 +74,7 @@ def blamed_on(key: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = error.__cause__ or error if isinstance(error, HydraException) else error
+        cause = (error.__cause__ or error) if isinstance(error, HydraException) else error
         raise ValueError(f"{key}: {' '.join(str(cause).split())}") from error
 
 

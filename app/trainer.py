@@ -30,6 +30,7 @@ def quiet_libraries() -> None:
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", r".*LeafSpec.* is deprecated")
+    warnings.filterwarnings("ignore", r".*WeightAveraging callback with a model that overrides")
     warnings.filterwarnings("ignore", r"Experiment logs directory .* exists and is not empty")
 
 

@@ -12,21 +12,17 @@ from lightning.pytorch import LightningDataModule
 from .arguments import check_choice, check_integer, resolve_device
 from .batching import Batches, Loader, Position, Ticket
 from .cache import Cache
-from .fingerprints import digest
+from .memory import MEMORY_FORMATS, in_format
 from .recipe import Recipe
 from .saved_state import STATE_VERSION, check_resumable, check_same_steps, check_version, describe
-from .serving import chain_start, compile_route, in_format, place_splits
+from .serving import Splits
 from .sources import Source
 from .splitting import check_val_size
-from .steps.base import Statistics
-from .store import Batch, Store
+from .store import Batch
 from .transforms import Pipeline
-from .transforms.chain import Chain
 from .transforms.draws import Draws
-from .transforms.pipeline import finish, log_fallbacks
 
 SPLITS = ("train", "val", "test")
-MEMORY_FORMATS = {"channels_last": torch.channels_last, "contiguous": torch.contiguous_format}
 
 
 class ImageDataModule(LightningDataModule):
@@ -74,32 +70,29 @@ class ImageDataModule(LightningDataModule):
             check_choice(name, flag, (True, False))
         check_choice("memory_format", memory_format, (*MEMORY_FORMATS, *MEMORY_FORMATS.values()))
         check_val_size(val_size)
-        self.source, self.cache, self.stream = source, Cache(cache_dir), stream
+        self.source, self.cache = source, Cache(cache_dir)
         self.recipe = Recipe.of(augment, preprocess, eval_transform, augment_first)
         self.batch_size = check_integer("batch_size", batch_size, 1)
         self.seed = check_integer("seed", seed, 0)
         self.drop_last, self.val_size = drop_last, val_size
         self.memory_format: Any = MEMORY_FORMATS.get(memory_format, memory_format)  # type: ignore[arg-type]
         self.position = Position()
-        self._statistics: list[Statistics] | None = None
-        self._data_key = ""
-        self._stores: dict[str, Store] = {}
-        self._routes: dict[tuple[str, bool], tuple[Store, Chain]] = {}
+        self._splits = Splits(source, self.recipe, self.cache, val_size, stream)
 
     @property
     def classes(self) -> list[str]:
-        return self.source.load(self.cache).classes
+        return self._splits.data.classes
 
     @property
     def shape(self) -> tuple[int, ...]:
         """(C, H, W) of the validation and test batches."""
-        return self._route("train", augmented=False)[1].shape
+        return self._splits.route("train", augmented=False)[1].shape
 
     @property
     def sizes(self) -> dict[str, int]:
         """The number of images in each split that there is."""
-        self._prepare()
-        return {split: len(self._stores[split]) for split in SPLITS if split in self._stores}
+        stores = self._splits.stores
+        return {split: len(stores[split]) for split in SPLITS if split in stores}
 
     def batches(
         self,
@@ -117,7 +110,8 @@ class ImageDataModule(LightningDataModule):
             augment: If false, training images come as validation images do, in order.
             shard: Under torch.distributed, give each rank its own share.
         """
-        self._prepare(device)
+        if device is not None:
+            self._splits.move_to(resolve_device(device))
         if split != "train" or not augment:
             return Batches(lambda: self._loader(split, shard=shard), self._serve)
 
@@ -130,8 +124,7 @@ class ImageDataModule(LightningDataModule):
 
     def preprocessor(self) -> Pipeline:
         """What validation images pass, as a module from 8-bit images to the network's input."""
-        self._prepare()
-        self._restore_steps()
+        self._splits.fit()
         return Pipeline(*deepcopy(self.recipe.lists(augmented=False)), seed=self.seed)
 
     def prepare_data(self) -> None:
@@ -139,7 +132,12 @@ class ImageDataModule(LightningDataModule):
 
     def setup(self, stage: str | None = None) -> None:
         """Put the images on the device, and fit or load the statistics."""
-        self._prepare(self.trainer.strategy.root_device if self.trainer else None, together=True)
+        strategy = self.trainer.strategy if self.trainer else None
+        if strategy:
+            self._splits.move_to(resolve_device(strategy.root_device))
+        statistics = self._splits.fit() if strategy is None or strategy.is_global_zero else None
+        if self.trainer and self.trainer.world_size > 1:
+            self._splits.adopt(self.trainer.strategy.broadcast(statistics or []))
         if stage == "fit":
             self.position.finish_epoch()  # a checkpoint's position is loaded after this
 
@@ -178,93 +176,37 @@ class ImageDataModule(LightningDataModule):
     def _serve(self, ticket: Ticket) -> Batch:
         loader = ticket.loader
         images, labels = ticket.read()
-        augmented = loader.position is not None
+        # The last number keeps these draws apart from the fit's, whose keys are shorter.
         key = [self.seed, SPLITS.index(loader.split), loader.rank, ticket.epoch, ticket.number, 1]
         draws = Draws(key, labels, ticket.rows, ticket.epoch)
-        images = self._route(loader.split, augmented=augmented)[1](images, draws)
+        _, chain = self._splits.route(loader.split, augmented=loader.position is not None)
+        images = chain(images, draws)
         assert draws.labels is not None
         return in_format(images, self.memory_format), draws.labels
 
     def _loader(
         self, split: str, position: Position | None = None, *, shard: bool = True
     ) -> Loader:
-        store, _ = self._route(split, augmented=position is not None)
+        store, _ = self._splits.route(split, augmented=position is not None)
         sharded = shard and dist.is_available() and dist.is_initialized()
         rank, ranks = (dist.get_rank(), dist.get_world_size()) if sharded else (0, 1)
         drop_last = self.drop_last and position is not None
         return Loader(split, store, self.batch_size, rank, ranks, self.seed, position, drop_last)
 
-    def _route(self, split: str, *, augmented: bool) -> tuple[Store, Chain]:
-        if (split, augmented) not in self._routes:
-            if split not in self.sizes:
-                raise ValueError(f"There is no {split!r} split, only {', '.join(self.sizes)}.")
-            self._restore_steps()
-            store, start = self._stores[split], self._start(split)
-            self._routes[split, augmented] = compile_route(
-                self.recipe, store, start, augmented=augmented
-            )
-        return self._routes[split, augmented]
-
-    def _start(self, split: str) -> Chain:
-        return chain_start(self._stores[split], preprocessed=self.source.load().preprocessed)
-
-    def _restore_steps(self) -> None:
-        """Another DataModule may have refitted the same step objects."""
-        for step, statistics in zip(self.recipe.fitted_steps, self._statistics or (), strict=True):
-            if any(
-                getattr(step, name).data_ptr() != kept.data_ptr()
-                for name, kept in statistics.items()
-            ):
-                step.load_state_dict(statistics)
-
-    @torch.inference_mode(False)
-    @torch.no_grad()
-    def _prepare(self, device: torch.device | str | None = None, *, together: bool = False) -> None:
-        """Do whatever is still to do of loading, placing and fitting."""
-        current = self._stores["train"].device if self._stores else None
-        device = resolve_device(device) if device is not None else current or torch.device("cpu")
-        if device != current:
-            data = self.source.load(self.cache)
-            self._stores, self._routes = place_splits(data, self.val_size, device, self.stream), {}
-            train = data.splits["train"]
-            self._data_key = self._data_key or digest(
-                train.images, train.labels, self._stores["train"].rows
-            )
-        if self._statistics is None:
-            strategy = self.trainer.strategy if self.trainer and together else None
-            if strategy is None or strategy.is_global_zero:
-                self.recipe.fit(
-                    self._stores["train"], self._start("train"), self.cache, self._data_key
-                )
-            statistics = [dict(step.state_dict()) for step in self.recipe.fitted_steps]
-            self._statistics = strategy.broadcast(statistics) if strategy else statistics
-            self._restore_steps()
-            log_fallbacks(*self._chains().values())
-
-    def _chains(self) -> dict[str, Chain]:
-        """Compiles both routes whole, so that a step that can't work fails now."""
-        return {
-            name: finish(self._start("train"), *self.recipe.lists(augmented=augmented))
-            for name, augmented in {"training": True, "evaluation": False}.items()
-        }
-
     def __str__(self) -> str:
         """Each step's backend, and what was fused."""
-        self._prepare()
-        self._restore_steps()
-        return "\n".join(
-            f"{name}:\n{indent(str(chain), '  ')}" for name, chain in self._chains().items()
-        )
+        chains = self._splits.chains().items()
+        return "\n".join(f"{name}:\n{indent(str(chain), '  ')}" for name, chain in chains)
 
     def state_dict(self) -> dict[str, Any]:
-        self._prepare()
+        data = self._splits.data
         return {
             "version": STATE_VERSION,
-            "statistics": self._statistics,
+            "statistics": self._splits.fit(),
             "position": [self.position.epoch, self.position.batch],
-            "classes": self.classes,
-            "source_shape": list(self._stores["train"].images.shape[1:]),
-            "preprocessed": self.source.load().preprocessed,
+            "classes": data.classes,
+            "source_shape": list(data.splits["train"].images.shape[1:]),
+            "preprocessed": data.preprocessed,
             "setting": self._setting(),
         }
 
@@ -274,20 +216,17 @@ class ImageDataModule(LightningDataModule):
         check_same_steps(state_dict["setting"], self.recipe)
         if self.trainer and self.trainer.state.fn == "fit":
             check_resumable(state_dict["setting"], self._setting())
-        self._statistics, self._routes = state_dict["statistics"], {}
-        self._restore_steps()
+        self._splits.adopt(state_dict["statistics"])
         self.position.epoch, self.position.batch = state_dict["position"]
 
     def _setting(self) -> dict[str, Any]:
         """All that decides the training batches, for refusing a resume with anything else."""
+        count, key = self.sizes["train"], self._splits.training_key
         return {
             "val_size": float(self.val_size),
-            "training data": f"{self.sizes['train']:,} images with hash {self._data_key[:12]}",
+            "training data": f"{count:,} images with hash {key[:12]}",
             **describe(self.recipe),
             "batch_size": self.batch_size,
             "drop_last": self.drop_last,
             "seed": self.seed,
         }
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_stores": {}, "_routes": {}}  # rebuilt on first use

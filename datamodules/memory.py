@@ -1,4 +1,4 @@
-"""How much memory there is to work with, and moving tensors into it."""
+"""How much memory there is to work with, and how tensors get into it and lie in it."""
 
 import sys
 from contextlib import suppress
@@ -6,6 +6,8 @@ from pathlib import Path
 
 import psutil
 import torch
+
+MEMORY_FORMATS = {"channels_last": torch.channels_last, "contiguous": torch.contiguous_format}
 
 
 def free_memory() -> int:
@@ -32,3 +34,9 @@ def fits_on(device: torch.device, size: int) -> bool:
     return (
         size < (torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_memory()) / 3
     )
+
+
+def in_format(images: torch.Tensor, memory_format: torch.memory_format) -> torch.Tensor:
+    """Sets the strides even where an axis of length 1 makes a tensor count as both formats."""
+    formatted = torch.empty_like(images, memory_format=memory_format)
+    return images if formatted.stride() == images.stride() else formatted.copy_(images)

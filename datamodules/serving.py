@@ -1,52 +1,129 @@
-"""A split on its device, with the compiled steps that its batches pass."""
+"""A source's splits on a device, with the statistics and compiled steps that their batches need."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import torch
 
+from .cache import Cache
+from .fingerprints import digest
 from .memory import fits_on
 from .recipe import Recipe
-from .sources import Data
+from .sources import Data, Source
 from .splitting import stratified_split
+from .steps.base import Statistics
 from .store import Store
 from .transforms.chain import Chain, probe_images
 from .transforms.draws import Draws
-from .transforms.pipeline import finish, start_chain
+from .transforms.pipeline import finish, log_fallbacks, start_chain
 
 
-def place_splits(
-    data: Data, val_size: float, device: torch.device, stream: bool | None
-) -> dict[str, Store]:
-    """Move the splits to the device if they fit, and hold out val unless the source has one."""
-    stores = {}
-    for name, split in data.splits.items():
-        streamed = stream
-        if stream is None:
-            streamed = (
-                split.on_disk if device.type == "cpu" else not fits_on(device, split.images.nbytes)
-            )
-        home = "cpu" if streamed else device
-        rows = torch.arange(len(split.labels))
-        stores[name] = Store(
-            split.images.to(home), split.labels.to(home), rows, device, bool(streamed)
-        )
-    if val_size and "val" not in stores:
-        kept, held_out = stratified_split(data.splits["train"].labels, val_size)
-        stores["val"] = replace(stores["train"], rows=held_out)
-        stores["train"].rows = kept
-    return stores
+@dataclass
+class Splits:
+    """Each part is made when it is first needed, and kept."""
 
+    source: Source
+    recipe: Recipe
+    cache: Cache
+    val_size: float
+    stream: bool | None
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    statistics: list[Statistics] | None = None  # one for each fitted step
+    _stores: dict[str, Store] = field(default_factory=dict)
+    _routes: dict[tuple[str, bool], tuple[Store, Chain]] = field(default_factory=dict)
 
-def chain_start(store: Store, *, preprocessed: bool) -> Chain:
-    chain = start_chain(store.images.shape[1:], store.images.dtype, store.device)
-    chain.whitened = preprocessed
-    return chain
+    @property
+    def data(self) -> Data:
+        return self.source.load(self.cache)
 
+    def move_to(self, device: torch.device) -> None:
+        if device != self.device:
+            self.device, self._stores, self._routes = device, {}, {}
 
-def in_format(images: torch.Tensor, memory_format: torch.memory_format) -> torch.Tensor:
-    """Sets the strides even where an axis of length 1 makes a tensor count as both formats."""
-    formatted = torch.empty_like(images, memory_format=memory_format)
-    return images if formatted.stride() == images.stride() else formatted.copy_(images)
+    @property
+    @torch.inference_mode(False)
+    def stores(self) -> dict[str, Store]:
+        """The splits, on the device if they fit. Val is held out unless the source has one."""
+        if not self._stores:
+            stores = {name: self._place(name) for name in self.data.splits}
+            if self.val_size and "val" not in stores:
+                train = stores["train"]
+                kept, held_out = stratified_split(self.data.splits["train"].labels, self.val_size)
+                stores |= {"train": replace(train, rows=kept), "val": replace(train, rows=held_out)}
+            self._stores = stores
+        return self._stores
+
+    def _place(self, name: str) -> Store:
+        split, streamed = self.data.splits[name], self.stream
+        if streamed is None:
+            on_cpu = self.device.type == "cpu"
+            streamed = split.on_disk if on_cpu else not fits_on(self.device, split.images.nbytes)
+        home, rows = "cpu" if streamed else self.device, torch.arange(len(split.labels))
+        return Store(split.images.to(home), split.labels.to(home), rows, self.device, streamed)
+
+    @cached_property
+    def training_key(self) -> str:
+        """A hash of the images and labels that are trained on."""
+        train = self.data.splits["train"]
+        return digest(train.images, train.labels, self.stores["train"].rows)
+
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def fit(self) -> list[Statistics]:
+        """Fit or load the statistics, unless there are some, and leave them in the steps."""
+        if self.statistics is None:
+            train, start = self.stores["train"], self._start("train")
+            self.recipe.fit(train, start, self.cache, self.training_key)
+            self.statistics = [dict(step.state_dict()) for step in self.recipe.fitted_steps]
+            log_fallbacks(*self.chains().values())  # a step that can't work also fails now
+        # Another DataModule may have refitted the same step objects since.
+        for step, kept in zip(self.recipe.fitted_steps, self.statistics, strict=True):
+            if any(getattr(step, name).data_ptr() != kept[name].data_ptr() for name in kept):
+                step.load_state_dict(kept)
+        return self.statistics
+
+    def adopt(self, statistics: list[Statistics]) -> None:
+        self.statistics, self._routes = statistics, {}
+        self.fit()
+
+    def chains(self) -> dict[str, Chain]:
+        self.fit()
+        return {
+            name: finish(self._start("train"), *self.recipe.lists(augmented=augmented))
+            for name, augmented in {"training": True, "evaluation": False}.items()
+        }
+
+    def route(self, split: str, *, augmented: bool) -> tuple[Store, Chain]:
+        """The images to draw a split's batches from, and the steps still to run on them."""
+        if (split, augmented) not in self._routes:
+            if split not in self.stores:
+                raise ValueError(f"There is no {split!r} split, only {', '.join(self.stores)}.")
+            self.fit()
+            self._routes[split, augmented] = self._compile_route(split, augmented=augmented)
+        return self._routes[split, augmented]
+
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def _compile_route(self, split: str, *, augmented: bool) -> tuple[Store, Chain]:
+        store, (first, second) = self.stores[split], self.recipe.lists(augmented=augmented)
+        # When whitening comes first, it runs once for the whole split, if the result fits.
+        if augmented and not self.recipe.augment_first and not store.streamed:
+            whiten = finish(self._start(split), first)
+            fits = fits_on(self.device, len(store) * whiten.sample[0].nbytes)
+            if first and whiten.whitened and fits and _is_deterministic(whiten, store):
+                store = store.mapped(lambda images: whiten(images, Draws([0])), whiten.shape)
+                return store, finish(whiten.branch(), second)
+        return store, finish(self._start(split), first, second)
+
+    def _start(self, split: str) -> Chain:
+        images = self.stores[split].images
+        chain = start_chain(images.shape[1:], images.dtype, self.device)
+        chain.whitened = self.data.preprocessed
+        return chain
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_stores": {}, "_routes": {}}
 
 
 def _is_deterministic(chain: Chain, store: Store) -> bool:
@@ -54,26 +131,3 @@ def _is_deterministic(chain: Chain, store: Store) -> bool:
     rows = torch.arange(len(probe))
     labels = (rows % 2).to(store.device)
     return torch.equal(*(chain(probe, Draws([seed], labels, rows)) for seed in (0, 1)))
-
-
-@torch.inference_mode(False)
-@torch.no_grad()
-def compile_route(
-    recipe: Recipe, store: Store, start: Chain, *, augmented: bool
-) -> tuple[Store, Chain]:
-    """The images to draw batches from, and the steps still to run on them.
-
-    When whitening comes first, it runs here, once for the whole split, if the result fits.
-    """
-    first, second = recipe.lists(augmented=augmented)
-    if not recipe.augment_first and augmented and first and not store.streamed:
-        whitening = finish(start.branch(), first)
-        size = len(store) * whitening.sample[0].nbytes
-        if (
-            whitening.whitened
-            and fits_on(store.device, size)
-            and _is_deterministic(whitening, store)
-        ):
-            store = store.mapped(lambda images: whitening(images, Draws([0])), whitening.shape)
-            return store, finish(whitening.branch(), second)
-    return store, finish(start.branch(), first, second)

@@ -4,6 +4,7 @@ import lightning as L
 import pytest
 import torch
 from helpers import collect, error, toy_source
+from lightning.pytorch.callbacks import ModelCheckpoint
 from torchvision.transforms import v2
 
 from whitelight.datamodules import ZCA, ImageDataModule, Standardize
@@ -80,6 +81,21 @@ def test_a_limited_epoch_is_followed_by_a_whole_new_one():
     make_trainer(limit_train_batches=3).fit(model, datamodule=make_data())
     expected = [batch for _ in range(2) for batch in list(plain.batches("train"))[:3]]
     assert torch.equal(collect(model.seen["train"])[0], collect(expected)[0])
+
+
+def test_every_steps_checkpoint_resumes_to_the_same_batches(tmp_path):
+    unbroken = Recorder()
+    each_step = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=1, save_top_k=-1)
+    trainer = make_trainer(enable_checkpointing=True, callbacks=[each_step])
+    trainer.fit(unbroken, datamodule=make_data())
+    for step in range(1, 8):
+        resumed = Recorder()
+        make_trainer().fit(
+            resumed, datamodule=make_data(), ckpt_path=tmp_path / f"step={step}.ckpt"
+        )
+        assert torch.equal(
+            collect(resumed.seen["train"])[0], collect(unbroken.seen["train"][step:])[0]
+        )
 
 
 def test_training_needs_no_validation_split():

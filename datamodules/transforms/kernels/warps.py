@@ -37,14 +37,15 @@ def _draw_matrices(step: Any, size: tuple[int, ...], draws: Draws, count: int) -
         for axis, bounds in enumerate(np.reshape(step.shear or [], (-1, 2))):
             shear[axis] = np.radians(draws.uniform(bounds, count))
 
-    def matrices(*entries: Any) -> np.ndarray:
-        return np.stack(np.broadcast_arrays(*entries), axis=1).reshape(count, 2, 2)
-
+    # Turn back and unzoom, then undo the shear in y and the one in x. Each row is (2, count).
     cos, sin, (tan_x, tan_y) = np.cos(angle), np.sin(angle), np.tan(shear)
-    undo_shear = matrices(1 + tan_x * tan_y, tan_x, tan_y, 1)
-    linear = undo_shear @ matrices(cos, sin, -sin, cos) / zoom[:, None, None]
-    centre = (extent / 2 if step.center is None else np.array(step.center)) - 0.5
-    return np.concatenate([linear, centre[:, None] - linear @ (centre + shift)[..., None]], axis=2)
+    to_x, to_y = np.array([[cos, sin], [-sin, cos]]) / zoom
+    to_y += tan_y * to_x
+    to_x += tan_x * to_y
+    linear = np.array([to_x, to_y])
+    centre = (extent / 2 if step.center is None else np.array(step.center))[:, None] - 0.5
+    constant = centre - (linear * (centre + shift.T)).sum(1)
+    return np.concatenate([linear, constant[:, None]], axis=1).transpose(2, 0, 1)
 
 
 def _apply(row: Tensor, y: Tensor, x: Tensor) -> Tensor:
@@ -89,7 +90,9 @@ def warp(step: Any, chain: Chain) -> None:
             covered = coverage(grid[..., 0], width).mul_(coverage(grid[..., 1], height))[:, None]
             warped = (warped if fill is None else warped - fill) * covered
         warped = warped if fill is None else warped + fill
-        return warped if images.is_floating_point() else to_bytes(warped.round_())
+        if images.is_floating_point():
+            return warped
+        return to_bytes(warped if mode == "nearest" else warped.round_())
 
     if mode == "nearest":
         append_map(chain, step, draw_nearest, fill=fill, alone=resample)
