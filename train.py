@@ -1,6 +1,7 @@
 """Train on whitened images. Settings are overrides, as in `python train.py data=mnist seed=1`."""
 
 import os
+import sys
 
 import hydra
 from omegaconf import DictConfig
@@ -19,6 +20,8 @@ def train(config: DictConfig) -> float | None:
 def main() -> None:
     # Huge pages spare a CPU most page faults of its large tensors. torch reads this at import.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # Hydra's parser refuses a -m that stands between overrides.
+    sys.argv[1:] = sorted(sys.argv[1:], key=lambda word: word not in ("-m", "--multirun"))
     prepare_hydra()
     train()
 

@@ -70,7 +70,7 @@ def read_metrics(folder):
 
 def train(folder, *overrides, sweep=False):
     """Run `train.py` in this process."""
-    where = ["-m", f"hydra.sweep.dir={folder}"] if sweep else [f"hydra.run.dir={folder}"]
+    where = [f"hydra.sweep.dir={folder}", "-m"] if sweep else [f"hydra.run.dir={folder}"]
     with mock.patch.object(sys, "argv", ["train.py", *where, *overrides]):
         entry_point.main()
     return None if sweep else read_metrics(folder)

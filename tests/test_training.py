@@ -162,6 +162,10 @@ def test_a_refused_run_leaves_the_earlier_one_in_its_folder_alone(tmp_path):
     assert (read_metrics(tmp_path), (tmp_path / "config.yaml").read_text()) == (metrics, config)
 
 
+def test_fast_dev_run(tmp_path):
+    assert train(tmp_path, *TINY, "+trainer.fast_dev_run=true")["test_count"] == 128
+
+
 def test_a_mistyped_key_is_named(tmp_path, capsys):
     with pytest.raises(SystemExit):
         train(tmp_path, "batchsize=3")

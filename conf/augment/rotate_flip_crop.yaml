@@ -1,7 +1,7 @@
 rotate:
   _target_: torchvision.transforms.v2.RandomRotation
   degrees: 30
-  fill: 0 # black; or mean
+  fill: mean # 0 is black
 flip:
   _target_: torchvision.transforms.v2.RandomHorizontalFlip
   p: 0.5
