@@ -23,10 +23,13 @@ lint: install
 	mkdir -p .typecheck && ln -sfn .. .typecheck/whitelight
 	$(BIN)/mypy -m whitelight.train -p whitelight.app -p whitelight.datamodules -p whitelight.models
 
-# These two variables would pin the peers' OpenBLAS to slower kernels.
+# The two OpenBLAS variables would pin the peers to slower kernels. Huge pages are train.py's default.
+BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
+
 bench: install
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(SUITES)
+	$(BENCH) $(SUITES)
+	$(if $(SUITES),,THP_MEM_ALLOC_ENABLE=1 $(BENCH) epochs)
 
 gpu: install
 	$(BIN)/pytest -k cuda
-	$(BIN)/python -m benchmarks --device cuda batches fits epochs formats kernels record
+	$(BENCH) --device cuda batches fits kernels batch_sizes epochs formats record

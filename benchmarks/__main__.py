@@ -13,11 +13,11 @@ from whitelight.datamodules import sources
 from . import cifar, files, kernels, sizes, sweeps, training
 
 ON_EVERY_DEVICE = [
-    *(cifar.batches, cifar.fits, kernels.kernels, sizes.batch_sizes, sizes.fit_sizes),
-    *(training.epochs, training.formats),
+    *(cifar.batches, cifar.fits, kernels.kernels),
+    *(sizes.batch_sizes, sizes.fit_sizes, training.formats),
 ]
 ON_THE_CPU = [kernels.image_by_image, files.folders, files.arrays, files.commands, sweeps.sweep]
-ON_REQUEST = [sizes.limits, training.record]
+ON_REQUEST = [training.epochs, sizes.limits, training.record]
 SUITES = {suite.__name__: suite for suite in ON_EVERY_DEVICE + ON_THE_CPU + ON_REQUEST}
 
 
@@ -26,7 +26,7 @@ def main() -> None:
     present = ["cpu", accelerator.type] if accelerator else ["cpu"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "suites", nargs="*", help=f"of {', '.join(SUITES)}; by default all but the last two"
+        "suites", nargs="*", help=f"of {', '.join(SUITES)}; by default all but the last three"
     )
     parser.add_argument("--device", choices=present)
     options = parser.parse_args()

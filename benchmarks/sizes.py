@@ -87,7 +87,7 @@ def fit_sizes(source: sources.Source, device: torch.device) -> Iterator[Row]:
         fit, floats = partial(ZCA(mirror=True).fit, images), images.flatten(1).float().cpu().numpy()
         memory = peak_megabytes(fit, device)
         seconds, peer = race(
-            fit, partial(PCA(svd_solver="covariance_eigh").fit, floats), rounds=1, warm=False
+            fit, partial(PCA(svd_solver="covariance_eigh").fit, floats), rounds=3, warm=False
         )
         yield Row(
             f"fit, {count:,} of {_name(shape)}, {kind}",

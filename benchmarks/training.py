@@ -113,10 +113,15 @@ def _bare_step(settings: dict, source: sources.Source, device: torch.device) -> 
 def epochs(source: sources.Source, device: torch.device) -> Iterator[Row]:
     """One training step of `cnn` with ZCA, batch 256."""
     quiet_libraries()
-    settings = _settings(device, 16 if device.type == "cpu" else 150)
-    ours, bare = _our_step(settings, source), _bare_step(settings, source, device)
-    default = _kornia_step(settings, source, "32-true", torch.contiguous_format)
-    equal = _kornia_step(settings, source, pick_precision(settings), torch.channels_last)
+    settings = _settings(device, 10 if device.type == "cpu" else 150)
+    works = [
+        partial(_our_step, settings, source),
+        partial(_bare_step, settings, source, device),
+        partial(_kornia_step, settings, source, "32-true", torch.contiguous_format),
+        partial(_kornia_step, settings, source, pick_precision(settings), torch.channels_last),
+    ]
+    turns = [[work() for work in works] for _ in range(3)]
+    ours, bare, default, equal = map(statistics.median, zip(*turns, strict=True))
     yield Row("step", ours, "Lightning and kornia, their defaults", default, 2)
     yield Row("step", ours, "Lightning and kornia, our precision and format", equal)
     yield Row(

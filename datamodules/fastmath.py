@@ -65,14 +65,16 @@ class Linear:
 
 
 def add_upper_gram(total: Tensor, rows: Tensor) -> None:
-    """Add rowsᵀ·rows to the float64 `total`, on and above its diagonal blocks only.
+    """Add rowsᵀ·rows to the float64 `total`. Below the diagonal, `total` is left undefined.
 
     The sums are exact for up to 2¹⁷ − 1 int8 rows.
     """
     as_integers = INT8 and rows.is_cpu and rows.dtype == torch.int8
-    multiply = torch._int_mm if as_integers else torch.mm
     rows = rows if as_integers else rows.double()
-    block = 384
+    if rows.is_cpu and not as_integers:  # NumPy sees the symmetry, and its BLAS is the faster
+        total += torch.from_numpy(rows.numpy().T @ rows.numpy())
+        return
+    multiply, block = torch._int_mm if as_integers else torch.mm, 384
     for start in range(0, len(total), block):
         stop = start + block
         total[start:stop, start:] += multiply(rows[:, start:stop].T, rows[:, start:])

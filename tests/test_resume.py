@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import read_metrics, same_weights, train, train_command, weights
+from helpers import read_metrics, run, same_weights, train, train_command, weights
 
 RUN = [
     *("data=digits", "augment=rotate_flip_crop", "batch_size=32", "trainer.max_epochs=3"),
@@ -59,6 +59,14 @@ def test_a_killed_run_resumes_to_the_same_weights(kill, after, overrides, unbrok
     assert same_weights(weights(tmp_path / "resumed"), weights(unbroken))
     for key in ("test_accuracy", "val_curve"):
         assert metrics[key] == read_metrics(unbroken)[key]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_a_seed_repeats_bit_for_bit_on_cuda(tmp_path):
+    for name in ("first", "second"):
+        run(train_command(tmp_path / name, "data=digits", "trainer.deterministic=true"))
+    assert read_metrics(tmp_path / "first")["device"] == "cuda"
+    assert same_weights(weights(tmp_path / "first"), weights(tmp_path / "second"))
 
 
 def test_resuming_a_finished_run_changes_nothing(unbroken, tmp_path):

@@ -36,30 +36,29 @@ def moments(batches: Iterable[Tensor], affine: Affine) -> Moments:
     # Sums about a point near the mean lose nothing to cancellation, and 128 makes uint8 int8.
     origin = first.new_full((size,), 128) if exact else first.flatten(1).double().mean(0)
     chunk_rows = min(max(2**24 // size, 2048), 2**16)
-    chunk = torch.empty(chunk_rows, size, dtype=origin.dtype, device=device)
-    gram = torch.zeros(size, size, dtype=torch.float64, device=device)
-    total = gram.new_zeros(size)
+    # A last column of ones makes the Gram matrix hold each value's sum too.
+    chunk = torch.empty(chunk_rows, size + 1, dtype=origin.dtype, device=device)
+    chunk[:, size] = 1
+    sums = torch.zeros(size + 1, size + 1, dtype=torch.float64, device=device)
     count = filled = 0
 
     def flush() -> None:
-        add_upper_gram(gram, chunk[:filled].view(torch.int8) if exact else chunk[:filled])
+        add_upper_gram(sums, chunk[:filled].view(torch.int8) if exact else chunk[:filled])
 
     for batch in chain([first], batches):
         for rows in batch.flatten(1).split(chunk_rows):
             if filled + len(rows) > chunk_rows:
                 flush()
                 filled = 0
-            shifted = torch.sub(rows, origin, out=chunk[filled : filled + len(rows)])
-            # At most 2¹⁶ rows of int8 sum to under 2²⁴, which float32 holds exactly.
-            total += (shifted.view(torch.int8).float() if exact else shifted).sum(0)
+            torch.sub(rows, origin, out=chunk[filled : filled + len(rows), :size])
             filled += len(rows)
             count += len(rows)
     flush()
-    check_finite(total)
 
-    offset = total / count
+    gram, offset = sums[:size, :size], sums[:size, size] / count
+    check_finite(offset)
     scale = affine.scale.to(device).expand(shape).flatten()
-    gram.triu_()
+    sums.triu_()
     covariance = gram + gram.T
     covariance.diagonal().div_(2)
     covariance.addr_(offset, offset, beta=1 / count, alpha=-1).mul_(scale).mul_(scale[:, None])

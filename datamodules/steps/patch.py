@@ -17,7 +17,8 @@ from .spectral import SpectralStep, centre_for, centre_on, decompose, within_lim
 
 def _convolve(filters: Tensor, images: Tensor) -> Tensor:
     padded = F.pad(images, [filters.shape[-1] // 2] * 4, mode="reflect")
-    return F.conv2d(padded, filters)
+    # In the other format, oneDNN pads the few channels to 16, and takes up to ten times as long.
+    return F.conv2d(padded.contiguous(memory_format=torch.channels_last), filters)
 
 
 class PatchZCA(SpectralStep):

@@ -1,0 +1,40 @@
+"""Files that a release wrote must open in every later one. Never regenerate those in `stored/`.
+
+They come from the 8×8 digits of scikit-learn (Alpaydin and Kaynak), and from `pictures`.
+"""
+
+from pathlib import Path
+
+import pytest
+from helpers import collect, error, pictures, reference_zca, train, unit
+
+from whitelight.app.results import read_settings
+from whitelight.app.trained import TrainedRun
+from whitelight.datamodules import ImageDataModule, StoredWhitening, sources
+
+V1 = Path(__file__).parent / "stored/v1"
+IMAGES = pictures(40, (1, 5, 6))
+WHITE = reference_zca(unit(IMAGES), unit(IMAGES), 0.1)
+
+
+def test_a_run_gives_the_figures_that_it_stored():
+    ((metrics,),) = (setting.finished.values() for setting in read_settings([V1]))
+    scores = TrainedRun(V1 / "run").test()
+    assert scores["test_accuracy"] == metrics["test_accuracy"]
+    assert scores["test_loss"] == pytest.approx(metrics["test_loss"], rel=1e-4)
+
+
+def test_a_run_resumes(tmp_path):
+    assert train(tmp_path, f"resume={V1 / 'run'}")["test_accuracy"] > 0.5
+
+
+@pytest.mark.parametrize("suffix", ["safetensors", "npz", "mat"])
+def test_statistics(suffix):
+    assert error(StoredWhitening(V1 / f"statistics.{suffix}")(IMAGES), WHITE) < 1e-4
+
+
+def test_exported_data():
+    data = ImageDataModule(sources.Arrays(path=V1 / "data.npz"), val_size=0)
+    images, labels = collect(data.batches("train", augment=False))
+    assert error(images, WHITE) < 1e-4
+    assert (labels.tolist(), data.classes) == ([0, 1] * 20, ["0", "1"])
