@@ -1,5 +1,6 @@
 """Timing in turns, peak memory, and this machine's limits."""
 
+import ctypes
 import statistics
 import sys
 import time
@@ -82,6 +83,7 @@ def peak_megabytes(work: Work, device: torch.device) -> float | None:
     def high_water_mark() -> int:
         return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
+    ctypes.CDLL(None).malloc_trim(0)  # else the work reuses freed memory, and seems to need none
     Path("/proc/self/clear_refs").write_text("5")  # resets the mark
     before = high_water_mark()
     work()

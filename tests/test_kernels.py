@@ -3,6 +3,7 @@
 import random
 
 import pytest
+import scipy.stats
 import torch
 import torchvision.transforms as v1
 from helpers import pictures
@@ -165,6 +166,12 @@ def test_no_kernel_reads_back_from_the_device(steps, monkeypatch):
     """Meta tensors have no values, so anything that would wait for a GPU raises."""
     monkeypatch.setattr(Draws, "normal_like", lambda self, images: torch.empty_like(images))
     assert Pipeline(steps)(torch.empty(5, *SHAPE, dtype=torch.uint8, device="meta")).is_meta
+
+
+def test_noise_is_normal_and_independent():
+    noise = Draws([0]).normal_like(torch.empty(3, 1, 333, 333)).flatten()
+    assert scipy.stats.kstest(noise, "norm").pvalue > 0.01
+    assert (noise[1:] * noise[:-1]).mean().abs() < 0.007  # four standard errors
 
 
 INDEX_MAPS = st.one_of(
