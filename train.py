@@ -7,14 +7,14 @@ import hydra
 from omegaconf import DictConfig
 
 from whitelight.app.hydra_setup import prepare_hydra
+from whitelight.app.startup import import_quickly
 
 
 @hydra.main(config_path="conf", config_name="train", version_base="1.3")
 def train(config: DictConfig) -> float | None:
     """Run one job. A sweeper maximizes what this returns: the validation accuracy."""
-    from whitelight.app.job import run_job  # noqa: PLC0415  (keeps --help quick)
-
-    return run_job(config)
+    accuracy: float | None = import_quickly("whitelight.app.job").run_job(config)
+    return accuracy
 
 
 def main() -> None:

@@ -1,21 +1,23 @@
-"""From settings to a DataModule and a LightningModule."""
+"""From settings to the data and the network, without Lightning."""
 
 import logging
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, TypeVar
 
 import torch
 from hydra.utils import instantiate
 from torch import nn
 
-from whitelight.datamodules import ImageDataModule, Standardize, sources
+from whitelight.datamodules import Standardize, sources
 from whitelight.datamodules.cache import Cache
-from whitelight.models import Classifier, Schedule
+from whitelight.datamodules.feed import Feed
 
 from .settings import Settings, blamed_on, keys_of
 
 log = logging.getLogger("whitelight")
+
+Data = TypeVar("Data", bound=Feed)
 
 
 def build_source(settings: Settings) -> sources.Source:
@@ -48,7 +50,7 @@ def _mean_color(settings: Settings, source: sources.Source) -> list[int] | int:
     if whitens_first or source.load().preprocessed:
         return 0
     step, options = Standardize(), {key: settings[key] for key in ("val_size", "cache_dir")}
-    ImageDataModule(source, preprocess=[step], **options).setup()
+    Feed(source, preprocess=[step], **options).setup()
     return (255 * step.mean.flatten()).round().int().tolist()
 
 
@@ -63,19 +65,27 @@ def skip_second_whitening(
         settings["preprocess"] = {}
 
 
-def build_data(settings: Settings, source: sources.Source) -> ImageDataModule:
+def build_data(kind: type[Data], settings: Settings, source: sources.Source) -> Data:
     shape = source.load(Cache(settings["cache_dir"])).splits["train"].images.shape[1:]
     plain = ("augment_first", "batch_size", "drop_last", "val_size", "seed", "cache_dir")
-    return ImageDataModule(
+    mean = cache(partial(_mean_color, settings, source))
+    return kind(
         source,
-        augment=build_steps(settings, "augment", shape, partial(_mean_color, settings, source)),
+        augment=build_steps(settings, "augment", shape, mean),
         preprocess=build_steps(settings, "preprocess", shape),
         eval_transform=build_steps(settings, "eval_transform", shape),
         **{key: settings[key] for key in plain},
     )
 
 
-def _build_network(settings: Settings, shape: Sequence[int], num_classes: int) -> nn.Module:
+def configured_feed(settings: Settings, overrides: Sequence[str]) -> Feed:
+    """The batches that `train.py` would get."""
+    source = build_source(settings)
+    skip_second_whitening(settings, source, overrides)
+    return build_data(Feed, settings, source)
+
+
+def build_network(settings: Settings, shape: Sequence[int], num_classes: int) -> nn.Module:
     with blamed_on("model"):
         network: nn.Module = instantiate(settings["model"], shape, num_classes, _convert_="all")
     # A network that can't take these images should say so now, not in the middle of the run.
@@ -85,14 +95,3 @@ def _build_network(settings: Settings, shape: Sequence[int], num_classes: int) -
         with blamed_on(f"{key} (on images of {size[0]}×{size[1]})"), torch.no_grad():
             network.eval()(torch.zeros(1, shape[0], *size))
     return network.train()
-
-
-def build_classifier(settings: Settings) -> Classifier:
-    with blamed_on("schedule"):
-        schedule = Schedule(**settings["schedule"])
-    with blamed_on("optimizer"):
-        optimizer = instantiate(settings["optimizer"], _partial_=True, _convert_="all")
-        optimizer([("weight", nn.Parameter(torch.zeros(1, 1)))])
-    plain = ("label_smoothing", "resize", "tta", "test_float32", "compile", "seed")
-    network = partial(_build_network, settings)
-    return Classifier(network, optimizer, schedule, **{key: settings[key] for key in plain})

@@ -1,76 +1,28 @@
-"""Writing a run's checkpoint, and reading one without running anything that is in it."""
+"""Reading a run's checkpoint without running anything that is in it."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
 from hydra.utils import get_object
-from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.plugins import TorchCheckpointIO
-
-from whitelight.datamodules.files import write_text, written_whole
 
 from .settings import Settings
 
 FORMAT_VERSION = 1
 LAST = Path("checkpoints", "last.ckpt")
-# A stored config names classes to build. It may name these, and others only if the user trusts it.
-HARMLESS = (
-    "whitelight.datamodules.sources.",
-    "whitelight.datamodules.steps.",
-    "whitelight.datamodules.transforms.extras",
-    "torchvision.transforms.",
-    "torch.optim.",
-    "whitelight.models.",
-    "lightning.pytorch.loggers.csv_logs",
-    "lightning.pytorch.loggers.tensorboard",
-)
+# A stored config names classes to build. Unless the user trusts it, a name must lie in one of these
+# packages, since finding it runs an import. And what it leads to must be defined in one of the
+# modules beside that package, since a module also holds whatever it has imported.
+HARMLESS = {
+    "whitelight.datamodules.": ("sources.", "steps.", "transforms.extras"),
+    "whitelight.models.": ("",),
+    "torchvision.transforms.": ("",),
+    "torch.optim.": ("",),
+    "lightning.pytorch.loggers.": ("csv_logs", "tensorboard"),
+}
 
 Checkpoint = dict[str, Any]
-
-
-class WholeFileIO(TorchCheckpointIO):
-    def save_checkpoint(
-        self, checkpoint: Checkpoint, path: Any, storage_options: Any = None
-    ) -> None:
-        with written_whole(Path(path)) as partial:
-            torch.save(checkpoint, partial)
-
-
-class KeepLast(Callback):
-    """Saves `checkpoints/last.ckpt` after each epoch, and every `checkpoint_steps` within one."""
-
-    def __init__(self, settings: Settings, folder: Path) -> None:
-        self.settings, self.folder = settings, folder
-        self.config = yaml.safe_dump(settings, sort_keys=False)
-        self.enabled = settings["trainer"].get("enable_checkpointing", True)
-        self.saved_step = -1
-
-    def save(self, trainer: Trainer) -> None:
-        if self.saved_step < 0 and trainer.is_global_zero:  # the folder may hold an earlier run
-            (self.folder / "metrics.json").unlink(missing_ok=True)
-            write_text(self.folder / "config.yaml", self.config)
-        trainer.save_checkpoint(self.folder / LAST, weights_only=False)
-        self.saved_step = trainer.global_step
-
-    def on_train_batch_end(
-        self, trainer: Trainer, module: Any, out: Any, batch: Any, index: int
-    ) -> None:
-        stepped = (index + 1) % trainer.accumulate_grad_batches == 0
-        due = stepped and trainer.global_step % self.settings["checkpoint_steps"] == 0
-        if self.enabled and due and index + 1 < trainer.num_training_batches:
-            self.save(trainer)
-
-    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        if self.enabled:
-            self.save(trainer)
-
-    def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: Checkpoint) -> None:
-        shape = trainer.datamodule.shape  # type: ignore[attr-defined]
-        stored = {"version": FORMAT_VERSION, "settings": self.settings, "shape": list(shape)}
-        checkpoint["whitelight"] = stored
 
 
 def find_checkpoint(run: str | Path) -> Path:
@@ -107,28 +59,19 @@ def _targets(value: Any) -> Iterator[str]:
 
 
 def _is_harmless(target: str) -> bool:
-    packages = (
-        "whitelight.datamodules.",
-        "whitelight.models.",
-        "torchvision.transforms.",
-        "torch.optim.",
-        "lightning.pytorch.loggers.",
-    )
-    if not target.startswith(packages) or "._" in target:
+    if not target.startswith(tuple(HARMLESS)) or "._" in target:
         return False
     try:
         built = get_object(target)
     except ImportError:
         return False
+    homes = tuple(package + module for package in HARMLESS for module in HARMLESS[package])
     home = getattr(built, "__module__", "")
-    return home.startswith(HARMLESS) and (isinstance(built, type) or ".models.networks." in home)
+    return home.startswith(homes) and (isinstance(built, type) or ".models.networks." in home)
 
 
-def stored_settings(checkpoint: Checkpoint, *, trust: bool, remedy: str) -> Settings:
-    settings: Settings = checkpoint["whitelight"]["settings"]
-    foreign = [] if trust else [target for target in _targets(settings) if not _is_harmless(target)]
-    if foreign:
+def check_harmless(settings: Settings, *, remedy: str) -> None:
+    if foreign := [target for target in _targets(settings) if not _is_harmless(target)]:
         raise ValueError(
             f"This checkpoint's config would run {foreign[0]}. If you trust it, {remedy}."
         )
-    return settings

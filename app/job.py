@@ -11,7 +11,6 @@ from functools import lru_cache
 from pathlib import Path
 
 import torch
-import yaml
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from lightning.pytorch.utilities.exceptions import SIGTERMException
@@ -22,10 +21,10 @@ from whitelight.datamodules.files import write_text
 from whitelight.datamodules.saved_state import check_resumable
 
 from .build import build_source, skip_second_whitening
-from .checkpoints import LAST, read_checkpoint, stored_settings
+from .checkpoints import LAST, check_harmless, read_checkpoint
 from .ranks import is_first_rank, run_on_all_ranks
 from .run import Metrics, summary
-from .settings import Settings, keys_of, resolve
+from .settings import Settings, as_yaml, keys_of, resolve
 
 log = logging.getLogger("whitelight")
 
@@ -70,7 +69,7 @@ def _run(
     source = _shared_source(json.dumps(settings["data"])) if sweeping else build_source(settings)
     skip_second_whitening(settings, source, overrides)
 
-    config, results = yaml.safe_dump(settings, sort_keys=False), folder / "metrics.json"
+    config, results = as_yaml(settings), folder / "metrics.json"
     if sweeping and results.exists() and (folder / "config.yaml").read_text("utf-8") == config:
         log.info("This job has finished before.")
         metrics: Metrics = json.loads(results.read_bytes())
@@ -90,11 +89,10 @@ def _shared_source(data: str) -> sources.Source:
 
 def _resumed(settings: Settings, overrides: list[str]) -> Settings:
     """`resume=` alone takes the run's own settings. Any others must agree with them."""
-    checkpoint = read_checkpoint(settings["resume"])
+    saved: Settings = read_checkpoint(settings["resume"])["whitelight"]["settings"]
     if set(keys_of(overrides)) <= {"resume", "cache_dir"}:
-        saved = stored_settings(checkpoint, trust=False, remedy="repeat the run's overrides")
+        check_harmless(saved, remedy="repeat the run's overrides")
         return saved | {key: settings[key] for key in ("resume", "cache_dir")}
-    saved = checkpoint["whitelight"]["settings"]
     # The DataModule compares the data and the steps itself.
     training = ("model", "optimizer", "schedule", "label_smoothing", "resize", "average_weights")
     check_resumable({key: saved[key] for key in training}, settings)

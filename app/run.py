@@ -12,11 +12,12 @@ from whitelight.datamodules import ImageDataModule, sources
 from whitelight.datamodules.files import write_text
 from whitelight.models import Classifier, NothingToTrainError
 
-from .build import build_classifier, build_data, build_source
-from .checkpoints import KeepLast, find_checkpoint
+from .build import build_data, build_source
+from .checkpoints import find_checkpoint
+from .keep_last import KeepLast
 from .progress import Progress
 from .settings import Settings
-from .trainer import build_trainer, quiet_libraries
+from .trainer import build_classifier, build_trainer, quiet_libraries
 
 METRICS_VERSION = 1
 Metrics = dict[str, Any]
@@ -37,7 +38,7 @@ def run(settings: Settings, folder: Path, source: sources.Source | None = None) 
     started = time.perf_counter()
     classifier, keep_last = build_classifier(settings), KeepLast(settings, folder)
     trainer = build_trainer(settings, folder, [keep_last])
-    data = build_data(settings, source or build_source(settings))
+    data = build_data(ImageDataModule, settings, source or build_source(settings))
     if not (settings["val_size"] or "val" in data.source.load().splits):
         trainer.limit_val_batches = 0
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import hydra
+import yaml
 from hydra.errors import HydraException
 from hydra.utils import to_absolute_path
 from omegaconf import DictConfig, OmegaConf
@@ -76,6 +77,10 @@ def blamed_on(key: str) -> Iterator[None]:
     except Exception as error:
         cause = (error.__cause__ or error) if isinstance(error, HydraException) else error
         raise ValueError(f"{key}: {' '.join(str(cause).split())}") from error
+
+
+def as_yaml(settings: Settings) -> str:
+    return yaml.safe_dump(settings, sort_keys=False)
 
 
 def keys_of(overrides: Sequence[str]) -> list[str]:

@@ -1,8 +1,9 @@
-"""From settings to a Trainer: the device, the precision and the callbacks."""
+"""From settings to Lightning's objects: the Classifier, and a Trainer on the right device."""
 
 import logging
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.accelerators import AcceleratorRegistry
 from lightning.pytorch.callbacks import EMAWeightAveraging
 
+from whitelight.models import Classifier, Schedule
 from whitelight.models.muon import has_fast_bfloat16
 
-from .checkpoints import WholeFileIO
+from .build import build_network
 from .formats import ChooseFormat
+from .keep_last import WholeFileIO
 from .progress import Progress
 from .settings import Settings, blamed_on
 
@@ -64,6 +67,17 @@ def count_devices(settings: Settings) -> int:
             accelerator.auto_device_count() if asked == "auto" else asked
         )
     return devices if isinstance(devices, int) else len(devices)
+
+
+def build_classifier(settings: Settings) -> Classifier:
+    with blamed_on("schedule"):
+        schedule = Schedule(**settings["schedule"])
+    with blamed_on("optimizer"):
+        optimizer = instantiate(settings["optimizer"], _partial_=True, _convert_="all")
+        optimizer([("weight", torch.nn.Parameter(torch.zeros(1, 1)))])
+    plain = ("label_smoothing", "resize", "tta", "test_float32", "compile", "seed")
+    network = partial(build_network, settings)
+    return Classifier(network, optimizer, schedule, **{key: settings[key] for key in plain})
 
 
 def build_trainer(

@@ -15,11 +15,11 @@ import torch.nn.functional as F
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch.utils.data import DataLoader, TensorDataset
 
-from whitelight.app.build import build_classifier, build_data
+from whitelight.app.build import build_data
 from whitelight.app.run import run
 from whitelight.app.settings import compose
-from whitelight.app.trainer import build_trainer, pick_precision, quiet_libraries
-from whitelight.datamodules import sources
+from whitelight.app.trainer import build_classifier, build_trainer, pick_precision, quiet_libraries
+from whitelight.datamodules import ImageDataModule, sources
 from whitelight.models import Muon, networks
 
 from .harness import Row, once
@@ -69,7 +69,9 @@ def _settings(device: torch.device, steps: int, *overrides: str) -> dict:
 
 def _our_step(settings: dict, source: sources.Source) -> float:
     trainer = build_trainer(settings, None, [clock := StepClock()])
-    trainer.fit(build_classifier(settings), datamodule=build_data(settings, source))
+    trainer.fit(
+        build_classifier(settings), datamodule=build_data(ImageDataModule, settings, source)
+    )
     return clock.seconds
 
 
@@ -90,7 +92,11 @@ def _kornia_step(
 
 def _bare_step(settings: dict, source: sources.Source, device: torch.device) -> float:
     """A loop over one ready batch, plus the time that our batches take by themselves."""
-    data, classifier, clock = build_data(settings, source), build_classifier(settings), StepClock()
+    data, classifier, clock = (
+        build_data(ImageDataModule, settings, source),
+        build_classifier(settings),
+        StepClock(),
+    )
     data.memory_format = torch.channels_last
     batches = data.batches("train", device)
     images, labels = next(batches)

@@ -24,13 +24,9 @@ class Ticket:
     def __init__(
         self, loader: "Loader", epoch: int, number: int, rows: Tensor, read: Callable[[], Batch]
     ) -> None:
-        self.loader, self.epoch, self.number, self.rows, self.read = (
-            loader,
-            epoch,
-            number,
-            rows,
-            read,
-        )
+        # No dataclass, which Lightning would copy field by field on its way to the device.
+        self.loader, self.epoch, self.number = loader, epoch, number
+        self.rows, self.read = rows, read
 
     def __iter__(self) -> NoReturn:
         raise ValueError(SKIPPED_HOOK)

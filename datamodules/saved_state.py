@@ -47,12 +47,9 @@ def _difference(name: str, saved: Any, current: Any) -> str | None:
         if _names(saved) != _names(current):
             return f"{name} was {_names(saved)}, and is {_names(current)} now"
         pairs = [(f"{name}: {a['step']}", a, b) for a, b in zip(saved, current, strict=True)]
-    elif isinstance(saved, dict) and isinstance(
-        current, dict
-    ):  # a setting that only one release knows is no difference
-        pairs = [
-            (f"{name} {key}".strip(), saved[key], current[key]) for key in saved if key in current
-        ]
+    elif isinstance(saved, dict) and isinstance(current, dict):
+        shared = [key for key in saved if key in current]  # another release may know other settings
+        pairs = [(f"{name} {key}".strip(), saved[key], current[key]) for key in shared]
     else:
         return None if saved == current else f"{name} was {saved}, and is {current} now"
     return next(filter(None, (_difference(*pair) for pair in pairs)), None)

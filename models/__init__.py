@@ -1,7 +1,6 @@
 """Networks, optimizers, and the one LightningModule that trains them."""
 
-from .classifier import Classifier, DivergedError, NothingToTrainError
-from .muon import Muon
-from .schedules import Schedule
+import lazy_loader
 
-__all__ = ["Classifier", "DivergedError", "Muon", "NothingToTrainError", "Schedule"]
+# Only the Classifier needs Lightning, so each name in __init__.pyi loads on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

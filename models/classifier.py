@@ -61,11 +61,8 @@ class Classifier(LightningModule):
     ) -> None:
         super().__init__()
         self.build_network, self.build_optimizer = network, optimizer
-        self.schedule, self.label_smoothing, self.resize = (
-            schedule or Schedule(),
-            label_smoothing,
-            resize,
-        )
+        self.schedule = schedule or Schedule()
+        self.label_smoothing, self.resize = label_smoothing, resize
         self.tta, self.test_float32, self.compile_mode, self.seed = tta, test_float32, compile, seed
         self.scores: dict[str, float] = {}  # the latest of each
 

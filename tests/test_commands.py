@@ -22,7 +22,6 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 from torchvision.transforms import v2
 
-from whitelight.app import export
 from whitelight.app.cli import main
 from whitelight.datamodules import ContrastNormalize, ImageDataModule, StoredWhitening, sources
 
@@ -61,6 +60,25 @@ with contextlib.suppress(SystemExit):
     main(["preview", "--help"])
 assert not {"torch", "hydra", "numpy"} & set(sys.modules)
 """)
+
+
+def test_commands_import_only_what_they_need(runs, data, tmp_path):
+    Image.new("RGB", (8, 6)).save(tmp_path / "x.png")
+    script = """
+import sys
+from whitelight.app.cli import main
+run, *data = sys.argv[1:]
+main(["report", run, "--output", "."])
+assert "torch" not in sys.modules
+main(["cache"])
+assert "torchvision" not in sys.modules
+main(["predict", run, "x.png"])
+main(["export-model", run, "m.pt2"])
+for command, out in {"preview": "p.png", "export-data": "w.npz", "export-stats": "s.npz"}.items():
+    main([command, out, *data])
+assert "lightning" not in sys.modules
+"""
+    assert python(script, runs / "cnn", *data, cwd=tmp_path).stdout.count("Wrote") == 4
 
 
 @pytest.mark.parametrize(
@@ -154,7 +172,7 @@ def test_no_file_is_overwritten_unasked_or_left_half_written(data, tmp_path, mon
     with pytest.raises(SystemExit, match="--force"):
         whitelight("export-data", out, *data)
     with monkeypatch.context() as patch:
-        patch.setattr(export.np, "save", lambda *_: open("/dev/full", "wb", 0).write(b"x"))  # noqa: PTH123, SIM115
+        patch.setattr(np, "save", lambda *_: open("/dev/full", "wb", 0).write(b"x"))  # noqa: PTH123, SIM115
         with pytest.raises(SystemExit, match="Error"):
             whitelight("export-data", out, "--force", *data)
     assert [path.read_text() for path in out.parent.iterdir()] == ["mine"]

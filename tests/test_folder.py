@@ -81,7 +81,7 @@ def test_the_second_load_decodes_nothing_but_notices_a_replaced_file(tmp_path, m
         put(tmp_path / name)
     first = sources.Folder(tmp_path).load().splits["train"].images
     with monkeypatch.context() as patch:
-        patch.delattr(folder, "read_image")
+        patch.delattr(folder, "read_images")
         assert sources.Folder(tmp_path).load().splits["train"].images.equal(first)
     before = (tmp_path / "a/1.bmp").stat()
     put(tmp_path / "a/1.bmp", Image.new("RGB", (8, 6)))

@@ -38,7 +38,7 @@ def test_preset_is_its_papers_formula_in_python_and_as_a_config(name):
     expected = formula(name, *map(unit, splits(source)))
     augment = [v2.RandomHorizontalFlip(), v2.RandomRotation(30)]  # which the fit must not see
     in_python = ImageDataModule(source, augment=augment, val_size=0, **preset(name))
-    configured = build_data(compose([f"preprocess={name}", "val_size=0"]), source)
+    configured = build_data(ImageDataModule, compose([f"preprocess={name}", "val_size=0"]), source)
     for data in (in_python, configured):
         assert error(collect(data.batches("test"))[0], expected) < 1e-4
         assert data.recipe.augment_first == (name in ("kornia", "keras"))

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from helpers import collect, error, pictures, reference_zca, train, unit
 
+from whitelight.app.commands.test import scores
 from whitelight.app.results import read_settings
 from whitelight.app.trained import TrainedRun
 from whitelight.datamodules import ImageDataModule, StoredWhitening, sources
@@ -19,9 +20,9 @@ WHITE = reference_zca(unit(IMAGES), unit(IMAGES), 0.1)
 
 def test_a_run_gives_the_figures_that_it_stored():
     ((metrics,),) = (setting.finished.values() for setting in read_settings([V1]))
-    scores = TrainedRun(V1 / "run").test()
-    assert scores["test_accuracy"] == metrics["test_accuracy"]
-    assert scores["test_loss"] == pytest.approx(metrics["test_loss"], rel=1e-4)
+    found = scores(TrainedRun(V1 / "run"))
+    assert found["test_accuracy"] == metrics["test_accuracy"]
+    assert found["test_loss"] == pytest.approx(metrics["test_loss"], rel=1e-4)
 
 
 def test_a_run_resumes(tmp_path):

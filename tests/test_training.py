@@ -25,6 +25,7 @@ from helpers import (
 from whitelight.app import formats
 from whitelight.app.build import build_data
 from whitelight.app.settings import compose
+from whitelight.datamodules import ImageDataModule
 from whitelight.models.networks import cnn
 
 
@@ -151,7 +152,7 @@ def test_a_senseless_setting_fails_before_training_in_one_line(override, words, 
 def test_mean_fill_is_zero_once_standardized(augment_first):
     overrides = ["augment=rotate_flip_crop", "augment.rotate.fill=mean", "augment.crop.padding=999"]
     settings = compose([*overrides, "preprocess=standardize", f"augment_first={augment_first}"])
-    images, _ = next(build_data(settings, toy_source()).batches("train"))
+    images, _ = next(build_data(ImageDataModule, settings, toy_source()).batches("train"))
     assert images.abs().median() < 0.012  # half a grey level
 
 

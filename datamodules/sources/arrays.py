@@ -9,11 +9,10 @@ import torch
 
 from ..cache import Cache
 from . import pixels
-from .base import Data, Source, Split
+from .base import SPLITS, Data, Source, Split
 from .labels import encode_labels
 
 EXPORT_VERSION = 1  # of the `.npz` that `whitelight export-data` writes
-SPLITS = ("train", "val", "test")
 
 Pair = tuple[Any, Any]
 

@@ -6,6 +6,8 @@ from torch import Tensor
 
 from ..cache import Cache
 
+SPLITS = ("train", "val", "test")
+
 
 @dataclass
 class Split:

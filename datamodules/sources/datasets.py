@@ -8,8 +8,8 @@ from PIL import Image
 from tqdm.auto import tqdm
 
 from ..cache import Cache
-from .arrays import SPLITS, Arrays
-from .base import Data, Source
+from .arrays import Arrays
+from .base import SPLITS, Data, Source
 from .decoding import as_size, to_array
 from .pixels import allocate
 

@@ -1,12 +1,18 @@
 """From image files and Pillow images to 8-bit arrays."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image, ImageOps
+from tqdm.auto import tqdm
+
+from .pixels import allocate
 
 MAX_PIXELS = 80_000_000
+FILES_PER_TASK = 64
 Size = tuple[int, int]
 
 
@@ -49,3 +55,26 @@ def read_image(path: str | Path, channels: int, size: Size | None) -> np.ndarray
             return to_array(image, channels, size)
     except Exception as error:  # each of Pillow's decoders has its own kinds
         raise ValueError(f"Can't read the image {path}: {error}") from error
+
+
+def read_images(paths: Sequence[str | Path], channels: int, size: Size | None) -> np.ndarray:
+    """(N, C, H, W), decoded on all cores."""
+    shape = read_image(paths[0], channels, size).shape
+    images = allocate((len(paths), *shape), np.uint8)
+
+    def decode(start: int) -> int:
+        for index, path in enumerate(paths[start : start + FILES_PER_TASK], start):
+            image = read_image(path, channels, size)
+            if image.shape != shape:
+                raise ValueError(
+                    f"{path} is {image.shape[1:]} but {paths[0]} is {shape[1:]}: "
+                    "pass `size` to bring all images to one size."
+                )
+            images[index] = image
+        return index + 1 - start
+
+    bar = tqdm(desc="Decoding", total=len(paths), leave=False, disable=None, delay=0.5)
+    with bar, ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        for done in pool.map(decode, range(0, len(paths), FILES_PER_TASK)):
+            bar.update(done)
+    return images

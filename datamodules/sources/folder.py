@@ -3,17 +3,14 @@
 import os
 import unicodedata
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import torch
-from tqdm.auto import tqdm
 
 from ..cache import Cache, Tensors
 from .base import Data, Source, Split
-from .decoding import as_size, read_image
-from .pixels import allocate
+from .decoding import as_size, read_images
 
 # HEIC and JPEG XL need a Pillow plug-in: listed, they get an error instead of being left out.
 SUFFIXES = (
@@ -110,25 +107,8 @@ class Folder(Source):
         stamps = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Entry.stat, files)]
         paths = [entry.path for entry in files]
         key = f"{self.size} {self.channels} {paths!a} {np.array(stamps).tobytes().hex()}"
-        return cache.get("folder", key, lambda: self._decode(paths))["images"]
 
-    def _decode(self, paths: list[str]) -> Tensors:
-        shape = read_image(paths[0], self.channels, self.size).shape
-        images = allocate((len(paths), *shape), np.uint8)
+        def decode() -> Tensors:
+            return {"images": torch.from_numpy(read_images(paths, self.channels, self.size))}
 
-        def decode(start: int) -> int:
-            for index, path in enumerate(paths[start : start + 64], start):
-                image = read_image(path, self.channels, self.size)
-                if image.shape != shape:
-                    raise ValueError(
-                        f"{path} is {image.shape[1:]} but {paths[0]} is {shape[1:]}: "
-                        "pass `size` to bring all images to one size."
-                    )
-                images[index] = image
-            return index + 1 - start
-
-        bar = tqdm(desc="Decoding", total=len(paths), leave=False, disable=None)
-        with bar, ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            for done in pool.map(decode, range(0, len(paths), 64)):
-                bar.update(done)
-        return {"images": torch.from_numpy(images)}
+        return cache.get("folder", key, decode)["images"]

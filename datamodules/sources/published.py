@@ -11,7 +11,7 @@ from filelock import FileLock
 from torchvision import datasets
 
 from ..cache import Cache
-from ..splitting import stratified_split
+from ..holdout import stratified_split
 from .arrays import Arrays
 from .base import Data, Source, Split
 

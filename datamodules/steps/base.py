@@ -42,9 +42,7 @@ class FittedStep(nn.Module):
     """
 
     statistics: ClassVar[tuple[str, ...]]
-    any_size: ClassVar[bool] = (
-        False  # whether it takes heights and widths that it was not fitted on
-    )
+    any_size: ClassVar[bool] = False  # whether it takes other heights and widths than the fit's
     fit_on: Literal["augmented", "clean"] = "clean"
     mean: Tensor
 

@@ -40,6 +40,11 @@ def probe_images(count: int, shape: Sequence[int], dtype: torch.dtype) -> Tensor
     return pixels.to(dtype) if dtype == torch.uint8 else pixels / 255
 
 
+def _probe_draws(images: Tensor, seed: int = 0) -> Draws:
+    rows = torch.arange(len(images))
+    return Draws([seed], (rows % 2).to(images.device), rows)
+
+
 @dataclass
 class Chain:
     """The stages so far, and what the images are like after them.
@@ -78,14 +83,15 @@ class Chain:
     def device(self) -> torch.device:
         return self.sample.device
 
-    def probe_draws(self, seed: int = 0) -> Draws:
-        rows = torch.arange(len(self.sample))
-        return Draws([seed], torch.zeros_like(rows, device=self.device), rows)
+    def is_deterministic(self, like: Tensor) -> bool:
+        """Whether two seeds give the same result, on images `like` these."""
+        probe = probe_images(64, like.shape[1:], like.dtype).to(like.device)
+        return torch.equal(*(self(probe, _probe_draws(probe, seed)) for seed in (0, 1)))
 
     def append(self, op: Op, *names: str, backend: Backend = "batched") -> None:
         """Add an operation. It merges with the last if that has a `fuse` that accepts it."""
         with torch.no_grad():
-            self.sample = op(self.sample, self.probe_draws())
+            self.sample = op(self.sample, _probe_draws(self.sample))
         last = self.stages[-1] if self.stages else None
         if last and hasattr(last.op, "fuse") and (fused := last.op.fuse(op)):
             self.stages[-1] = Stage(fused, [*last.names, *names])

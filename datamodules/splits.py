@@ -8,13 +8,13 @@ import torch
 
 from .cache import Cache
 from .fingerprints import digest
+from .holdout import stratified_split
 from .memory import fits_on
 from .recipe import Recipe
 from .sources import Data, Source
-from .splitting import stratified_split
 from .steps.base import Statistics
 from .store import Store
-from .transforms.chain import Chain, probe_images
+from .transforms.chain import Chain
 from .transforms.draws import Draws
 from .transforms.pipeline import finish, log_fallbacks, start_chain
 
@@ -31,6 +31,7 @@ class Splits:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     statistics: list[Statistics] | None = None  # one for each fitted step
     _stores: dict[str, Store] = field(default_factory=dict)
+    _chains: dict[tuple[torch.dtype, bool], Chain] = field(default_factory=dict)
     _routes: dict[tuple[str, bool], tuple[Store, Chain]] = field(default_factory=dict)
 
     @property
@@ -39,7 +40,7 @@ class Splits:
 
     def move_to(self, device: torch.device) -> None:
         if device != self.device:
-            self.device, self._stores, self._routes = device, {}, {}
+            self.device, self._stores, self._chains, self._routes = device, {}, {}, {}
 
     @property
     @torch.inference_mode(False)
@@ -84,14 +85,14 @@ class Splits:
         return self.statistics
 
     def adopt(self, statistics: list[Statistics]) -> None:
-        self.statistics, self._routes = statistics, {}
+        self.statistics, self._chains, self._routes = statistics, {}, {}
         self.fit()
 
     def chains(self) -> dict[str, Chain]:
         self.fit()
         return {
-            name: finish(self._start("train"), *self.recipe.lists(augmented=augmented))
-            for name, augmented in {"training": True, "evaluation": False}.items()
+            "training": self._chain("train", augmented=True),
+            "evaluation": self._chain("train", augmented=False),
         }
 
     def route(self, split: str, *, augmented: bool) -> tuple[Store, Chain]:
@@ -111,10 +112,16 @@ class Splits:
         if augmented and not self.recipe.augment_first and not store.streamed:
             whiten = finish(self._start(split), first)
             fits = fits_on(self.device, len(store) * whiten.sample[0].nbytes)
-            if first and whiten.whitened and fits and _is_deterministic(whiten, store):
+            if first and whiten.whitened and fits and whiten.is_deterministic(store.images):
                 store = store.mapped(lambda images: whiten(images, Draws([0])), whiten.shape)
                 return store, finish(whiten.branch(), second)
-        return store, finish(self._start(split), first, second)
+        return store, self._chain(split, augmented=augmented)
+
+    def _chain(self, split: str, *, augmented: bool) -> Chain:
+        key = self.stores[split].images.dtype, augmented
+        if key not in self._chains:
+            self._chains[key] = finish(self._start(split), *self.recipe.lists(augmented=augmented))
+        return self._chains[key]
 
     def _start(self, split: str) -> Chain:
         images = self.stores[split].images
@@ -123,11 +130,4 @@ class Splits:
         return chain
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_stores": {}, "_routes": {}}
-
-
-def _is_deterministic(chain: Chain, store: Store) -> bool:
-    probe = probe_images(64, store.images.shape[1:], store.images.dtype).to(store.device)
-    rows = torch.arange(len(probe))
-    labels = (rows % 2).to(store.device)
-    return torch.equal(*(chain(probe, Draws([seed], labels, rows)) for seed in (0, 1)))
+        return {**self.__dict__, "_stores": {}, "_chains": {}, "_routes": {}}

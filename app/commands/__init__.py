@@ -1,0 +1,1 @@
+"""One module for each subcommand of `whitelight`, so that each imports only what it needs."""

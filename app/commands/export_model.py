@@ -1,0 +1,65 @@
+"""Write a run's preprocessing and network as one module, which loads without whitelight."""
+
+import json
+import logging
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from whitelight.datamodules.files import written_whole
+from whitelight.datamodules.transforms.chain import Chain, probe_images
+from whitelight.datamodules.transforms.draws import Draws
+
+from ..trained import TrainedRun
+
+MODEL_VERSION = 1
+
+
+class WholeModel(nn.Module):
+    """From 8-bit images to logits."""
+
+    def __init__(self, chain: Chain, network: nn.Module) -> None:
+        super().__init__()
+        self.chain, self.network = chain, network
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.network(self.chain(images, Draws([0])))
+        return logits
+
+
+def write_model(run: TrainedRun, out: Path) -> None:
+    as_onnx = out.suffix.lower() == ".onnx"
+    if as_onnx and not find_spec("onnxscript"):
+        raise ValueError("ONNX needs the onnx extra: pip install onnx onnxscript")
+    example = probe_images(2, run.image_shape, torch.uint8)
+    chain = run.preprocessor().compile_for(example)
+    if slow := [stage for stage in chain.stages if stage.backend != "batched"]:
+        raise ValueError(f"{slow[0].names[0]} has no batched kernel, so it can't be exported.")
+    if not chain.is_deterministic(example):
+        raise ValueError("The run's evaluation steps are random, so they can't be exported.")
+    model = WholeModel(chain, run.network()).eval()
+    notes = {"whitelight_format": str(MODEL_VERSION), "classes": json.dumps(run.classes)}
+    sizes = [{0: torch.export.Dim("batch")}]
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with (
+        written_whole(out) as partial,
+        warnings.catch_warnings(action="ignore", category=FutureWarning),
+    ):
+        program = torch.export.export(model, (example,), dynamic_shapes=sizes)
+        if not as_onnx:
+            program.example_inputs = None
+            torch.export.save(program, partial, extra_files=notes)
+            return
+        onnx = torch.onnx.export(program, output_names=["logits"], verbose=False)
+        assert onnx is not None
+        onnx.model.metadata_props.update(notes)
+        onnx.save(partial, external_data=False)
+
+
+def main(run: Path, out: Path, trust: bool) -> None:
+    trained = TrainedRun(run, trust=trust)
+    write_model(trained, out)
+    print(f"Wrote {out}: uint8 images (N, {', '.join(map(str, trained.image_shape))}) to logits")

@@ -1,0 +1,46 @@
+"""Write the preprocessing as one mean and one matrix."""
+
+from pathlib import Path
+
+import torch
+
+from whitelight.datamodules.feed import Feed
+from whitelight.datamodules.files import written_whole
+from whitelight.datamodules.linear import Affine, Product
+from whitelight.datamodules.steps.matrix_files import PIXELS, write_matrix_file
+from whitelight.datamodules.steps.spectral import MAX_VALUES
+from whitelight.datamodules.transforms.chain import Chain
+from whitelight.datamodules.transforms.draws import Draws
+
+from ..build import configured_feed
+from ..settings import compose
+
+
+def write_statistics(data: Feed, out: Path) -> str:
+    """Write the linear steps at the end of the preprocessing as one map. Returns what it takes."""
+    probe = data.source.load(data.cache).splits["train"].images[:1].float()
+    stages = data.preprocessor().compile_for(probe).stages
+    last = stages[-1].op if stages else None
+    before = last.before if isinstance(last, Product) else last
+    if not isinstance(before, Affine):
+        raise ValueError(
+            "`preprocess` doesn't end in a linear step, so there is no matrix to export."
+        )
+    shape = Chain(probe, stages=stages[:-1])(probe, Draws([0])).shape[1:]
+    if shape.numel() > MAX_VALUES:
+        raise ValueError(
+            f"A matrix for {shape.numel():,} values is past the limit of {MAX_VALUES:,}."
+        )
+    basis = torch.diag(before.scale.expand(shape).flatten()).to(before.dtype)
+    matrix = last.multiply(basis.view(-1, *shape)) if isinstance(last, Product) else basis
+    earlier = ", ".join(name for stage in stages[:-1] for name in stage.names)
+    applies_to = f"{PIXELS} after {earlier}" if earlier else PIXELS
+    mean = before.centre.expand(shape).to(before.dtype)
+    with written_whole(out) as partial:
+        write_matrix_file(partial, mean.numpy(), matrix.flatten(1).numpy(), applies_to=applies_to)
+    return applies_to
+
+
+def main(out: Path, overrides: list[str], config_dir: Path | None) -> None:
+    applies_to = write_statistics(configured_feed(compose(overrides, config_dir), overrides), out)
+    print(f"Wrote {out}: (x − mean) @ matrix, where x is {applies_to}, flattened as CHW")

@@ -1,0 +1,33 @@
+"""Classify image files with a finished run."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from whitelight.datamodules.sources.decoding import read_images
+
+from ..trained import TrainedRun
+
+BATCH_SIZE = 256
+
+
+def classify(run: TrainedRun, paths: Sequence[Path]) -> Iterator[tuple[str, float]]:
+    """Each file's class and its probability. Files are brought to size as `Folder` does it."""
+    channels, height, width = run.image_shape
+    if channels not in (1, 3):
+        raise ValueError(f"This run takes {channels} channels, and image files have 1 or 3.")
+    model = nn.Sequential(run.preprocessor(), run.network()).eval()
+    for start in range(0, len(paths), BATCH_SIZE):
+        images = read_images(paths[start : start + BATCH_SIZE], channels, (height, width))
+        with torch.inference_mode():
+            best = model(torch.from_numpy(images)).softmax(1).max(1)
+        for label, probability in zip(best.indices.tolist(), best.values.tolist(), strict=True):
+            yield run.classes[label], probability
+
+
+def main(run: Path, images: list[Path], trust: bool) -> None:
+    answers = classify(TrainedRun(run, trust=trust), images)
+    for path, (name, probability) in zip(images, answers, strict=True):
+        print(f"{path}\t{name}\t{probability:.3f}")

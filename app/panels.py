@@ -1,0 +1,76 @@
+"""The preview's figure: rows of small pictures, and a spectrum."""
+
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from torch import Tensor
+
+from whitelight.datamodules.steps.spectral import SpectralStep
+
+COLUMNS = 10
+Row = tuple[str, Tensor]  # a label, and images in 0–1
+
+
+def _title(panel: SubFigure, text: str) -> None:
+    panel.suptitle(text, x=0.01, ha="left", weight="bold", size=10)
+
+
+def _draw_image(axes: Axes, image: Tensor) -> None:
+    if image.shape[1:] == (1, 1):  # PCA's top components, as a strip
+        axes.imshow(image.view(1, -1).numpy(), "gray", vmin=0, vmax=1, aspect="auto")
+    else:
+        picture = image[:3].permute(1, 2, 0) if len(image) >= 3 else image[0]
+        axes.imshow(picture.numpy(), "gray", vmin=0, vmax=1, interpolation="nearest")
+
+
+def _draw_rows(panel: SubFigure, title: str, rows: list[Row], headings: list[str]) -> None:
+    _title(panel, title)
+    grid = panel.subplots(len(rows), COLUMNS + 1, squeeze=False, width_ratios=[2.2] + [1] * COLUMNS)
+    for axes in grid.flat:
+        axes.set_axis_off()
+    for (margin, *cells), (label, images) in zip(grid, rows, strict=True):
+        text = margin.text(1, 0.5, label, ha="right", va="center", size=8.5, parse_math=False)
+        text.set_in_layout(False)
+        for axes, image in zip(cells, images.clamp(0, 1), strict=False):
+            _draw_image(axes, image)
+    for axes, heading in zip(grid[0, 1:], headings, strict=False):
+        axes.set_title(heading[:12], size=7.5, pad=3, parse_math=False)
+
+
+def _draw_spectrum(panel: SubFigure, step: SpectralStep) -> None:
+    _title(panel, "Eigenvalue spectrum")
+    axes = panel.add_subplot(panel.add_gridspec(1, 2, width_ratios=[1, 6])[1])
+    variances, order = step.eigenvalues.sort(descending=True)
+    whitened = variances * step.gains()[order] ** 2
+    shown = variances > 1e-12 * variances[0]
+    ranks = torch.arange(1, len(variances) + 1)[shown].numpy()
+    axes.loglog(ranks, variances[shown].numpy(), color="#1f5fa8", label="before whitening")
+    axes.loglog(ranks, whitened[shown].numpy(), color="#d9730d", label="after")
+    if (epsilon := float(step.epsilon)) > 0:
+        axes.axhline(epsilon, color="0.3", linestyle="--", linewidth=1, label=f"ε = {epsilon:.2g}")
+    axes.set_xlabel("principal direction", size=8.5)
+    axes.set_ylabel("variance", size=8.5)
+    axes.tick_params(labelsize=8)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, fontsize=8.5, loc="center left", bbox_to_anchor=(1, 0.5))
+
+
+def preview_figure(
+    steps: list[Row],
+    means: list[Row],
+    classes: list[str],
+    whitening: tuple[SpectralStep, Row] | None,
+) -> Figure:
+    """`whitening` is the last step that has a spectrum, and its filters."""
+    heights = [len(steps) + 0.4, len(means) + 0.65, *([1.4, 3.2] if whitening else [])]
+    layout = ConstrainedLayoutEngine(w_pad=0.01, h_pad=0.015, wspace=0, hspace=0)
+    figure = Figure(figsize=(8.5, 0.71 * sum(heights)), layout=layout)
+    panels = figure.subfigures(len(heights), squeeze=False, height_ratios=heights, hspace=0.03).flat
+    _draw_rows(panels[0], "Training images after each step", steps, [])
+    _draw_rows(panels[1], "Each class's mean image", means, classes)
+    if whitening:
+        step, filters = whitening
+        _draw_rows(panels[2], "Whitening filters", [filters], [])
+        _draw_spectrum(panels[3], step)
+    return figure
