@@ -8,16 +8,18 @@ import tempfile
 import torch
 from tabulate import tabulate
 
-from whitelight.datamodules import sources
+from whitelight.datamodules.sources import CIFAR10
 
-from . import cifar, files, kernels, sizes, sweeps, training
+from . import batches, commands, fits, kernels, limits, sources, sweeps, training
 
 ON_EVERY_DEVICE = [
-    *(cifar.batches, cifar.fits, kernels.kernels),
-    *(sizes.batch_sizes, sizes.fit_sizes, training.formats),
+    *(batches.batches, batches.batch_sizes, fits.fits, fits.fit_sizes, fits.inverses),
+    *(kernels.kernels, kernels.large_kernels, training.formats),
 ]
-ON_THE_CPU = [kernels.image_by_image, files.folders, files.arrays, files.commands, sweeps.sweep]
-ON_REQUEST = [training.epochs, sizes.limits, training.record]
+ON_THE_CPU = [
+    *(kernels.image_by_image, sources.folders, sources.arrays, commands.commands, sweeps.sweep),
+]
+ON_REQUEST = [training.epochs, limits.limits, training.record]
 SUITES = {suite.__name__: suite for suite in ON_EVERY_DEVICE + ON_THE_CPU + ON_REQUEST}
 
 
@@ -31,7 +33,7 @@ def main() -> None:
     parser.add_argument("--device", choices=present)
     options = parser.parse_args()
     logging.getLogger("whitelight").setLevel(logging.ERROR)
-    source = sources.CIFAR10(os.environ.get("WHITELIGHT_DATA", "data"))
+    source = CIFAR10(os.environ.get("WHITELIGHT_DATA", "data"))
     processor = torch.cpu.get_capabilities()["cpu_name"]
     print(f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}")
     for device in map(torch.device, [options.device] if options.device else present):

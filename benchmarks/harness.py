@@ -1,17 +1,15 @@
-"""Timing in turns, peak memory, and this machine's limits."""
+"""Timing in turns, peak memory, and a table's row."""
 
 import ctypes
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import torch
-
-from whitelight.datamodules.fastmath import Linear, full_precision
 
 Work = Callable[[], object]
 
@@ -22,9 +20,9 @@ class Row:
     seconds: float
     peer: str
     peer_seconds: float
-    target: float | None = None  # the least speed-up that we aim for
+    target: float | None = 2  # the least speed-up that we aim for
     megabytes: float | None = None
-    limit_share: float | None = None
+    ideal_seconds: float | None = None  # at this machine's limit
 
     def cells(self) -> dict[str, str]:
         ratio = self.peer_seconds / self.seconds
@@ -37,12 +35,17 @@ class Row:
             "speed-up": f"{ratio:.{1 if ratio >= 3 else 2}f}×",
             "target": f"{self.target:.3g}×{missed}" if self.target else "",
             "peak MB": "" if self.megabytes is None else f"{self.megabytes:,.0f}",
-            "of limit": "" if self.limit_share is None else f"{self.limit_share:.0%}",
+            "of limit": f"{self.ideal_seconds / self.seconds:.0%}" if self.ideal_seconds else "",
         }
 
 
 def _milliseconds(seconds: float) -> str:
     return f"{1e3 * seconds:,.0f}" if seconds > 0.1 else f"{1e3 * seconds:.3g}"
+
+
+def drain(batches: Iterable[object]) -> None:
+    for _ in batches:
+        pass
 
 
 def once(work: Work) -> float:
@@ -58,16 +61,30 @@ def race(*works: Work, rounds: int = 5, warm: bool = True) -> list[float]:
     """Each one's median seconds. They take turns, so that a slow moment hits all alike."""
     # Quick work is repeated within a turn, as a training loop would repeat it.
     repeats = [max(1, int(0.04 / min(once(w), once(w)))) if warm else 1 for w in works]
-    turns = [
-        [once(partial(_repeat, w, n)) / n for w, n in zip(works, repeats, strict=True)]
-        for _ in range(rounds)
-    ]
+    turns = [[_turn(w, n) for w, n in zip(works, repeats, strict=True)] for _ in range(rounds)]
     return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 
-def _repeat(work: Work, times: int) -> None:
-    for _ in range(times):
-        work()
+def _turn(work: Work, repeats: int) -> float:
+    return once(partial(drain, (work() for _ in range(repeats)))) / repeats
+
+
+def compare(
+    name: str,
+    ours: Work,
+    peers: Sequence[tuple[str, Work]],
+    device: torch.device,
+    *,
+    target: float | None = 2,
+    ideal_seconds: float | None = None,
+    per: int = 1,
+    **options: object,
+) -> Row:
+    """Race `ours` against the peers, of which the fastest counts. Times are divided by `per`."""
+    seconds, *theirs = (s / per for s in race(ours, *(work for _, work in peers), **options))
+    peer_seconds, peer = min(zip(theirs, (name for name, _ in peers), strict=True))
+    megabytes = peak_megabytes(ours, device)
+    return Row(name, seconds, peer, peer_seconds, target, megabytes, ideal_seconds)
 
 
 def peak_megabytes(work: Work, device: torch.device) -> float | None:
@@ -78,6 +95,7 @@ def peak_megabytes(work: Work, device: torch.device) -> float | None:
         work()
         return (torch.cuda.max_memory_allocated() - before) / 1e6
     if sys.platform != "linux":
+        work()
         return None
 
     def high_water_mark() -> int:
@@ -87,23 +105,4 @@ def peak_megabytes(work: Work, device: torch.device) -> float | None:
     Path("/proc/self/clear_refs").write_text("5")  # resets the mark
     before = high_water_mark()
     work()
-    return (high_water_mark() - before) * 1024 / 1e6
-
-
-@cache
-def matrix_limit(device: torch.device) -> float:
-    """Float32 operations a second, in a large product."""
-    rows, product = (
-        torch.rand(1024, 1536, device=device),
-        Linear(torch.rand(1536, 1536, device=device)),
-    )
-    with full_precision(device):
-        return 2 * 1024 * 1536**2 / race(lambda: product(rows))[0]
-
-
-@cache
-def bandwidth_limit(device: torch.device) -> float:
-    """Bytes read and written a second, in a copy too large for the caches."""
-    source = torch.rand(2**26, device=device)
-    target = torch.empty_like(source)
-    return 2 * source.nbytes / race(lambda: target.copy_(source))[0]
+    return max(high_water_mark() - before, 0) * 1024 / 1e6

@@ -1,4 +1,4 @@
-"""Each kernel against kornia's: 256 CIFAR-10 images, from uint8 to floats."""
+"""Each kernel against kornia's, from uint8 to floats."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -11,39 +11,41 @@ from torchvision.transforms import InterpolationMode, v2
 
 from whitelight.datamodules import Cutout, ImageDataModule, Pipeline, sources
 
-from .cifar import drain
-from .harness import Row, bandwidth_limit, race
+from .harness import Row, compare, drain
+from .inputs import as_source, pixels
+from .machine import moving
 from .peers import Transformed
 
 
-def _pairs() -> dict[str, tuple[list, list[nn.Module]]]:
+def _pairs(side: int) -> dict[str, tuple[list, list[nn.Module]]]:
     """Ours, and kornia's ways to do the same, of which the fastest counts."""
 
     def crops(**options: object) -> list[nn.Module]:
         return [
-            K.RandomCrop((32, 32), 4, cropping_mode=m, **options) for m in ("resample", "slice")
+            K.RandomCrop((side, side), 4, cropping_mode=m, **options) for m in ("resample", "slice")
         ]
 
+    less, more = side * 3 // 4, side * 2
     bilinear, shift = InterpolationMode.BILINEAR, (0.1, 0.1)
     return {
         "RandomHorizontalFlip": ([v2.RandomHorizontalFlip()], [K.RandomHorizontalFlip()]),
         "RandomVerticalFlip": ([v2.RandomVerticalFlip()], [K.RandomVerticalFlip()]),
-        "RandomCrop": ([v2.RandomCrop(32, 4)], crops()),
+        "RandomCrop": ([v2.RandomCrop(side, 4)], crops()),
         "RandomCrop, reflect": (
-            [v2.RandomCrop(32, 4, padding_mode="reflect")],
+            [v2.RandomCrop(side, 4, padding_mode="reflect")],
             crops(padding_mode="reflect"),
         ),
         "flip and crop": (
-            [v2.RandomHorizontalFlip(), v2.RandomCrop(32, 4)],
+            [v2.RandomHorizontalFlip(), v2.RandomCrop(side, 4)],
             [nn.Sequential(K.RandomHorizontalFlip(), crop) for crop in crops()],
         ),
-        "Pad": ([v2.Pad(4)], [K.PadTo((40, 40))]),
-        "CenterCrop": ([v2.CenterCrop(24)], [K.CenterCrop(24)]),
-        "Resize to 24": ([v2.Resize(24)], [K.Resize((24, 24), antialias=True)]),
-        "Resize to 64": ([v2.Resize(64)], [K.Resize((64, 64), antialias=True)]),
+        "Pad": ([v2.Pad(4)], [K.PadTo((side + 8, side + 8))]),
+        "CenterCrop": ([v2.CenterCrop(less)], [K.CenterCrop(less)]),
+        "Resize, down": ([v2.Resize(less)], [K.Resize((less, less), antialias=True)]),
+        "Resize, up": ([v2.Resize(more)], [K.Resize((more, more), antialias=True)]),
         "RandomResizedCrop": (
-            [v2.RandomResizedCrop(32)],
-            [K.RandomResizedCrop((32, 32), cropping_mode=m) for m in ("resample", "slice")],
+            [v2.RandomResizedCrop(side)],
+            [K.RandomResizedCrop((side, side), cropping_mode=m) for m in ("resample", "slice")],
         ),
         "RandomRotation": ([v2.RandomRotation(30)], [K.RandomRotation(30, "nearest", p=1)]),
         "RandomRotation, bilinear": (
@@ -58,35 +60,51 @@ def _pairs() -> dict[str, tuple[list, list[nn.Module]]]:
         "Grayscale": ([v2.Grayscale(3)], [K.RandomGrayscale(p=1)]),
         "RandomGrayscale": ([v2.RandomGrayscale(0.2)], [K.RandomGrayscale(p=0.2)]),
         "RandomErasing": ([v2.RandomErasing()], [K.RandomErasing()]),
-        "Cutout": ([Cutout(16)], [K.RandomErasing((0.25, 0.25), (1, 1), p=1)]),
+        "Cutout": ([Cutout(side // 2)], [K.RandomErasing((0.25, 0.25), (1, 1), p=1)]),
         "GaussianNoise": ([v2.GaussianNoise(clip=False)], [K.RandomGaussianNoise(0, 0.1, p=1)]),
         "RandomApply(RandomRotation)": (
             [v2.RandomApply([v2.RandomRotation(30)])],
             [K.RandomRotation(30, "nearest")],
         ),
+        "RandomChoice(flip, crop)": (
+            [v2.RandomChoice([v2.RandomHorizontalFlip(1), v2.RandomCrop(side, 4)])],
+            [
+                K.ImageSequential(K.RandomHorizontalFlip(p=1), crop, random_apply=1)
+                for crop in crops()
+            ],
+        ),
+        "ToDtype": ([v2.ToDtype(torch.float32, scale=True)], [nn.Identity()]),
         "Normalize": ([v2.Normalize([0.5] * 3, [0.2] * 3)], [K.Normalize([0.5] * 3, [0.2] * 3)]),
     }
 
 
-def kernels(source: sources.Source, device: torch.device) -> Iterator[Row]:
-    images = source.load().splits["train"].images[:256].to(device)
-    for name, (steps, peers) in _pairs().items():
+def _kernel_rows(images: torch.Tensor) -> Iterator[Row]:
+    device = images.device
+    for name, (steps, peers) in _pairs(images.shape[2]).items():
         ours = partial(Pipeline(steps), images)
-        seconds, *theirs = race(ours, *(lambda peer=peer: peer(images / 255) for peer in peers))
+        label = "`x / 255`" if name == "ToDtype" else "kornia"
+        works = [(label, lambda peer=peer: peer(images / 255)) for peer in peers]
         target = (5 if name == "flip and crop" else 2) if device.type == "cpu" else None
-        share = (images.nbytes + ours().nbytes) / bandwidth_limit(device) / seconds
-        yield Row(name, seconds, "kornia", min(theirs), target, limit_share=share)
+        ideal = moving(images.nbytes + ours().nbytes, device)
+        yield compare(name, ours, works, device, target=target, ideal_seconds=ideal)
+
+
+def kernels(source: sources.Source, device: torch.device) -> Iterator[Row]:
+    """256 CIFAR-10 images."""
+    return _kernel_rows(source.load().splits["train"].images[:256].to(device))
+
+
+def large_kernels(source: sources.Source, device: torch.device) -> Iterator[Row]:
+    """32 images of 224×224×3."""
+    return _kernel_rows(pixels(32, (3, 224, 224)).to(device))
 
 
 def image_by_image(source: sources.Source, device: torch.device) -> Iterator[Row]:
     """2,048 images through a step that has no kernel."""
-    train = source.load().splits["train"]
-    images, labels = train.images[:2048], train.labels[:2048]
+    images = source.load().splits["train"].images[:2048]
     for step in (v2.RandomAutocontrast(), v2.RandAugment()):
-        data = ImageDataModule(sources.Arrays((images, labels)), augment=[step], val_size=0)
-        loader = DataLoader(
-            Transformed(images, [step, v2.ToDtype(torch.float32, scale=True)]), 256, True
-        )
-        works = (lambda d=data: drain(d.batches("train", device)), partial(drain, loader))
-        seconds, peer = race(*works, rounds=3)
-        yield Row(type(step).__name__, seconds, "DataLoader, no workers", peer, 1)
+        data = ImageDataModule(as_source(images), augment=[step], val_size=0)
+        steps = [step, v2.ToDtype(torch.float32, scale=True)]
+        peer = "DataLoader, no workers", partial(drain, DataLoader(Transformed(images, steps), 256))
+        ours = partial(drain, data.batches("train", device))
+        yield compare(type(step).__name__, ours, [peer], device, target=1, rounds=3)

@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 
 import kornia.augmentation as K
 import torch
+import torch.nn.functional as F
+from sklearn.decomposition import PCA
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
@@ -14,31 +17,29 @@ def rotate_flip_crop(size: tuple[int, ...]) -> list:
     return [v2.RandomRotation(30), v2.RandomHorizontalFlip(), v2.RandomCrop(size, padding=4)]
 
 
-def kornia_augmentation(size: tuple[int, ...], cropping: str = "resample") -> torch.nn.Module:
-    return torch.nn.Sequential(
-        K.RandomRotation(30, resample="nearest", p=1),
-        K.RandomHorizontalFlip(),
-        K.RandomCrop(tuple(size), padding=4, cropping_mode=cropping),
-    )
-
-
 def kornia_pipelines(
-    shape: tuple[int, ...], device: torch.device
+    shape: tuple[int, ...], device: torch.device, *, patches: bool = False
 ) -> list[Callable[[Tensor], Tensor]]:
-    """Augmentation, standardization and one product, once for each of kornia's ways to crop."""
-    size = torch.Size(shape).numel()
-    matrix, mean = (
-        torch.randn(size, size, device=device) / size**0.5,
-        torch.rand(size, device=device),
-    )
+    """Augmentation, standardization and one product or convolution, for each way to crop."""
+    size = 1 if patches else torch.Size(shape).numel()
+    matrix = torch.randn(size, size, device=device) / size**0.5
+    mean = torch.rand(size, device=device)
+    filters = torch.rand(shape[0], shape[0], 5, 5, device=device)
     centre, spread = torch.rand(2, shape[0], 1, 1, device=device) + 0.5
 
-    def pipeline(augment: torch.nn.Module) -> Callable[[Tensor], Tensor]:
-        return lambda pixels: (
-            (((augment(pixels / 255) - centre) / spread).flatten(1) - mean) @ matrix
-        ).view(pixels.shape)
+    def pipeline(augment: torch.nn.Module, pixels: Tensor) -> Tensor:
+        images = (augment(pixels / 255) - centre) / spread
+        if patches:
+            return F.conv2d(F.pad(images, [2] * 4, "reflect"), filters)
+        return ((images.flatten(1) - mean) @ matrix).view(images.shape)
 
-    return [pipeline(kornia_augmentation(shape[1:], mode)) for mode in ("resample", "slice")]
+    turn_and_flip = K.RandomRotation(30, resample="nearest", p=1), K.RandomHorizontalFlip()
+    crops = [K.RandomCrop(shape[1:], 4, cropping_mode=mode) for mode in ("resample", "slice")]
+    return [partial(pipeline, torch.nn.Sequential(*turn_and_flip, crop)) for crop in crops]
+
+
+def scikit_learn_pca(rows: Tensor) -> None:
+    PCA(svd_solver="covariance_eigh").fit(rows.numpy())
 
 
 class Transformed(Dataset):

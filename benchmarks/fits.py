@@ -1,0 +1,107 @@
+"""Fitting each step, and the way back."""
+
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+
+import torch
+import torch.nn.functional as F
+from kornia.enhance import ZCAWhitening
+from torch import Tensor
+
+from whitelight.datamodules import PCA, ZCA, ImageDataModule, PatchZCA, Standardize, sources
+
+from .harness import Row, Work, compare, peak_megabytes, race
+from .inputs import pixels, shape_name
+from .machine import decomposing, moving, multiplying
+from .peers import rotate_flip_crop, scikit_learn_pca
+
+
+def fits(source: sources.Source, device: torch.device) -> Iterator[Row]:
+    """From 50,000 images in memory until batches can be served. Peers get ready floats."""
+    on_cpu, floats = device.type == "cpu", source.load().splits["train"].images.flatten(1) / 255
+    resident, sizes = floats.to(device), (0.1 + n / 100 for n in count())
+
+    def setup(cache: str | None, *before: object, augment: object = (), **options: object) -> None:
+        with tempfile.TemporaryDirectory() as empty:
+            preprocess = [*before, ZCA(next(sizes), **options)]
+            data = ImageDataModule(
+                source, augment=augment, preprocess=preprocess, val_size=0, cache_dir=cache or empty
+            )
+            data.batches("train", device)
+
+    mirror, plain, whole = "cold, `mirror`", "cold, no `mirror`", "cold, augmented and standardized"
+    mirror_again, plain_again = "cached, new ε, `mirror`", "cached, new ε, no `mirror`"
+    sklearn, kornia = "scikit-learn PCA", "kornia ZCAWhitening"
+    with tempfile.TemporaryDirectory() as cache:
+        works = {
+            mirror: partial(setup, None, mirror=True),
+            plain: partial(setup, None, mirror=False),
+            whole: partial(setup, None, Standardize(), augment=rotate_flip_crop((32, 32))),
+            mirror_again: partial(setup, cache, mirror=True),
+            plain_again: partial(setup, cache, mirror=False),
+        }
+        works[mirror_again](), works[plain_again]()
+        memory = {name: peak_megabytes(work, device) for name, work in works.items()}
+        works[sklearn] = partial(scikit_learn_pca, floats)
+        works[kornia] = lambda: ZCAWhitening().fit(resident)
+        seconds = dict(zip(works, race(*works.values(), rounds=3, warm=False), strict=True))
+    halves, full = (2 * decomposing(1536), decomposing(3072)) if on_cpu else (None, None)
+    for name, peer, target, ideal in (
+        (mirror, sklearn, 2.5 if on_cpu else 10, halves),
+        (plain, kornia, 3 if on_cpu else 2, full),
+        (plain, sklearn, 2, full),
+        (whole, sklearn, 2, halves),
+        (mirror_again, mirror, 5, None),
+        (plain_again, plain, 5, None),
+    ):
+        yield Row(name, seconds[name], peer, seconds[peer], target, memory[name], ideal)
+
+
+def _peer_fit(step: torch.nn.Module, images: Tensor) -> tuple[str, Work]:
+    floats = images.float()
+    if isinstance(step, Standardize):
+        return "`torch.std_mean`", lambda: torch.std_mean(floats, (0, 2, 3))
+    if isinstance(step, PatchZCA):
+        floats = F.unfold(floats, step.size, stride=step.size).mT.flatten(0, 1)
+    return "scikit-learn PCA", partial(scikit_learn_pca, floats.flatten(1).cpu())
+
+
+def fit_sizes(source: sources.Source, device: torch.device) -> Iterator[Row]:
+    """`step.fit(images)`, with `mirror` for ZCA. Peers get ready floats, and ready patches."""
+    for step, shape, number, kind in (
+        (ZCA(mirror=True), (1, 8, 8), 500_000, "8-bit"),
+        (ZCA(mirror=True), (1, 28, 28), 60_000, "8-bit"),
+        (ZCA(mirror=True), (3, 21, 37), 10_000, "8-bit"),
+        (ZCA(mirror=True), (3, 32, 32), 1000, "8-bit"),
+        (ZCA(mirror=True), (3, 32, 32), 20_000, "floats"),
+        (PCA(), (1, 28, 28), 60_000, "8-bit"),
+        (PatchZCA(), (3, 32, 32), 50_000, "8-bit"),
+        (PatchZCA(), (3, 224, 224), 1000, "8-bit"),
+        (Standardize(), (3, 32, 32), 50_000, "8-bit"),
+        (Standardize(), (3, 21, 37), 20_000, "floats"),
+    ):
+        images = pixels(number, shape, kind).to(device)
+        name = f"`{type(step).__name__}`, {number:,} of {shape_name(shape)}, {kind}"
+        peers = [_peer_fit(step, images)]
+        yield compare(name, partial(step.fit, images), peers, device, rounds=3, warm=False)
+
+
+def inverses(source: sources.Source, device: torch.device) -> Iterator[Row]:
+    """`step.inverse(batch)`, against the plain torch that undoes the same step."""
+    images, large = pixels(256, (3, 32, 32), "floats"), pixels(32, (3, 224, 224), "floats")
+    images, large = images.to(device), large.to(device)
+    matrix, filters = torch.rand(3072, 3072, device=device), torch.rand(3, 3, 5, 5, device=device)
+    product = "one product", lambda: torch.addmm(matrix[0], images.flatten(1), matrix)
+    scaling = "multiply and add", lambda: images * filters[0, :, :1, :1] + filters[1, :, :1, :1]
+    convolution = "one 5×5 convolution", lambda: F.conv2d(large, filters, padding=2)
+    for step, batch, peer, target, ideal in (
+        (ZCA(mirror=True), images, product, 2, multiplying(256 * 3072**2 / 2, device)),
+        (PCA(), images, product, 2, multiplying(256 * 3072**2, device)),
+        (Standardize(), images, scaling, None, moving(2 * images.nbytes, device)),
+        (PatchZCA(), large, convolution, None, None),
+    ):
+        name = f"`{type(step).__name__}`, {len(batch)} of {shape_name(batch.shape[1:])}"
+        inverse = partial(step.fit(batch).inverse, batch)
+        yield compare(name, inverse, [peer], device, target=target, ideal_seconds=ideal)

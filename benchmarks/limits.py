@@ -1,0 +1,51 @@
+"""The largest images and counts."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from whitelight.datamodules import ZCA, ImageDataModule, Standardize, sources
+
+from .batches import batch_row
+from .harness import Row, once, peak_megabytes
+from .inputs import as_source, pixels
+from .peers import rotate_flip_crop, scikit_learn_pca
+
+
+def _first_fit(data: ImageDataModule, device: torch.device) -> tuple[float, float | None]:
+    seconds = []
+    memory = peak_megabytes(
+        lambda: seconds.append(once(lambda: data.batches("train", device))), device
+    )
+    return seconds[0], memory
+
+
+def limits(source: sources.Source, device: torch.device) -> Iterator[Row]:
+    """Each fit once, from an empty cache. Peak memory includes the pages of a mapped file."""
+    train, measured = source.load().splits["train"], []
+    for copies in (1, 10):
+        with tempfile.TemporaryDirectory() as scratch:
+            np.save(Path(scratch, "x_train.npy"), train.images.repeat(copies, 1, 1, 1))
+            np.save(Path(scratch, "y_train.npy"), train.labels.repeat(copies))
+            options = {"preprocess": [ZCA(mirror=True)], "val_size": 0, "cache_dir": scratch}
+            data = ImageDataModule(sources.Arrays(path=scratch), **options)
+            measured.append(_first_fit(data, device))
+    (small, _), (large, memory) = measured
+    yield Row("fit, 500,000 of 32×32×3, mapped", large, "ten fits of 50,000", 10 * small, 1, memory)
+
+    images = pixels(20_000, (3, 64, 64))
+    floats = images.flatten(1) / 255
+    peer = "scikit-learn PCA", once(lambda: scikit_learn_pca(floats))
+    for mirror, name in ((False, "no `mirror`"), (True, "`mirror`")):
+        data = ImageDataModule(
+            as_source(images),
+            augment=rotate_flip_crop((64, 64)),
+            preprocess=[Standardize(), ZCA(mirror=mirror)],
+            val_size=0,
+        )
+        seconds, memory = _first_fit(data, device)
+        yield Row(f"fit, 20,000 of 64×64×3, {name}", seconds, *peer, 2, memory)
+    yield batch_row(data, "8-bit", device)

@@ -1,0 +1,43 @@
+"""This machine's measured limits, as the seconds that some work would take at them."""
+
+from functools import cache
+
+import numpy as np
+import torch
+
+from whitelight.datamodules.fastmath import Linear, full_precision
+
+from .harness import race
+
+
+@cache
+def _products_a_second(device: torch.device) -> float:
+    rows = torch.rand(1024, 1536, device=device)
+    product = Linear(torch.rand(1536, 1536, device=device))
+    with full_precision(device):
+        return 1024 * 1536**2 / race(lambda: product(rows))[0]
+
+
+@cache
+def _bytes_a_second(device: torch.device) -> float:
+    source = torch.rand(2**26, device=device)  # too large for the caches
+    target = torch.empty_like(source)
+    return 2 * source.nbytes / race(lambda: target.copy_(source))[0]
+
+
+def multiplying(products: float, device: torch.device) -> float:
+    """That many float32 multiply-adds, at the pace of one large matrix product."""
+    return products / _products_a_second(device)
+
+
+def moving(size: int, device: torch.device) -> float:
+    """Reading or writing that many bytes, at the pace of one large copy."""
+    return size / _bytes_a_second(device)
+
+
+@cache
+def decomposing(size: int) -> float:
+    """LAPACK's float64 eigendecomposition of one covariance of that size."""
+    rows = np.random.default_rng(0).random((size, size))
+    covariance = rows @ rows.T
+    return race(lambda: np.linalg.eigh(covariance), rounds=3, warm=False)[0]
