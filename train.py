@@ -7,6 +7,7 @@ import hydra
 from omegaconf import DictConfig
 
 from whitelight.app.hydra_setup import prepare_hydra
+from whitelight.app.overrides import for_hydra
 from whitelight.app.startup import import_quickly
 
 
@@ -20,8 +21,10 @@ def train(config: DictConfig) -> float | None:
 def main() -> None:
     # Huge pages spare a CPU most page faults of its large tensors. torch reads this at import.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    # Hydra's parser refuses a -m that stands between overrides.
-    sys.argv[1:] = sorted(sys.argv[1:], key=lambda word: word not in ("-m", "--multirun"))
+    try:
+        sys.argv[1:] = for_hydra(sys.argv[1:])
+    except ValueError as error:
+        sys.exit(f"Error: {error}")
     prepare_hydra()
     train()
 

@@ -13,7 +13,8 @@ from whitelight.datamodules import Standardize, sources
 from whitelight.datamodules.cache import Cache
 from whitelight.datamodules.feed import Feed
 
-from .settings import Settings, blamed_on, keys_of
+from .overrides import keys_of
+from .settings import Settings, blamed_on
 
 log = logging.getLogger("whitelight")
 

@@ -40,7 +40,10 @@ def read_checkpoint(run: str | Path) -> Checkpoint:
         checkpoint: Checkpoint = torch.load(path, "cpu", weights_only=True)
         version = checkpoint["whitelight"]["version"]
     except Exception as error:  # zipfile, pickle and torch have many kinds
-        raise ValueError(f"{path} is damaged, or not a checkpoint of whitelight's.") from error
+        raise ValueError(
+            f"{path} is damaged, or not a checkpoint of whitelight's. "
+            f"Give a run's folder, or its {LAST}."
+        ) from error
     if version > FORMAT_VERSION:
         raise ValueError(f"{path} was written by a newer whitelight. Upgrade to load it.")
     return checkpoint

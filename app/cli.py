@@ -12,7 +12,7 @@ from .startup import import_quickly
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "out": {"type": Path, "help": "the file to write"},
     "run": {"type": Path, "help": "a run's folder, or its checkpoint"},
-    "images": {"type": Path, "nargs": "+", "help": "image files"},
+    "images": {"type": Path, "nargs": "+", "help": "image files, or folders of them"},
     "folders": {"type": Path, "nargs": "+", "help": "the folders of sweeps or runs"},
     "overrides": {"nargs": "*", "help": "settings as for train.py, such as data=mnist"},
     "action": {"choices": ["list", "clear"], "nargs": "?", "default": "list"},
@@ -63,6 +63,8 @@ def _check_output(out: Path, suffixes: tuple[str, ...], *, force: bool) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = build_parser()
+    if list(arguments or sys.argv[1:])[:1] == ["train"]:
+        parser.error("to train, use whitelight-train")
     parsed, rest = parser.parse_known_args(arguments)
     options = vars(parsed)
     if rest:  # argparse loses the overrides that follow a flag

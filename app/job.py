@@ -4,9 +4,11 @@ import gc
 import json
 import logging
 import os
+import shutil
 import signal
 import sys
 import time
+from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 
@@ -17,14 +19,15 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from omegaconf import DictConfig
 
 from whitelight.datamodules import sources
-from whitelight.datamodules.files import write_text
+from whitelight.datamodules.files import write_text, written_whole
 from whitelight.datamodules.saved_state import check_resumable
 
 from .build import build_source, skip_second_whitening
-from .checkpoints import LAST, check_harmless, read_checkpoint
+from .checkpoints import LAST, check_harmless, find_checkpoint, read_checkpoint
+from .overrides import keys_of
 from .ranks import is_first_rank, run_on_all_ranks
 from .run import Metrics, summary
-from .settings import Settings, as_yaml, keys_of, resolve
+from .settings import Settings, as_yaml, resolve
 
 log = logging.getLogger("whitelight")
 
@@ -77,8 +80,22 @@ def _run(
     if is_first_rank():
         if not (folder / LAST).exists():  # else it stays until this run replaces the checkpoint
             write_text(folder / "config.yaml", config)
+        elif not (
+            settings["resume"] and find_checkpoint(settings["resume"]).samefile(folder / LAST)
+        ):
+            _keep_earlier_run(folder)
         write_text(folder / "job.json", json.dumps(record))
     return run_on_all_ranks(settings, folder, source)
+
+
+def _keep_earlier_run(folder: Path) -> None:
+    saved_at = datetime.fromtimestamp((folder / LAST).stat().st_mtime)
+    copy = folder / "earlier" / f"{saved_at:%Y-%m-%d-%H-%M-%S.%f}"
+    for name in (LAST, "config.yaml", "metrics.json", "metrics.csv"):
+        if (folder / name).exists() and not (copy / name).exists():
+            with written_whole(copy / name) as partial:
+                shutil.copy(folder / name, partial)
+    log.info("The run that was in this folder is kept in %s", copy)
 
 
 @lru_cache(maxsize=1)
@@ -88,14 +105,23 @@ def _shared_source(data: str) -> sources.Source:
 
 
 def _resumed(settings: Settings, overrides: list[str]) -> Settings:
-    """`resume=` alone takes the run's own settings. Any others must agree with them."""
+    """The run's own settings, if the overrides only say how to go on. Else both must agree."""
     saved: Settings = read_checkpoint(settings["resume"])["whitelight"]["settings"]
-    if set(keys_of(overrides)) <= {"resume", "cache_dir"}:
+    keys = set(keys_of(overrides))
+    for_trainer = {key.split(".")[1] for key in keys if key.startswith("trainer.")}
+    if all(key in ("resume", "cache_dir") or key.startswith("trainer.") for key in keys):
         check_harmless(saved, remedy="repeat the run's overrides")
-        return saved | {key: settings[key] for key in ("resume", "cache_dir")}
+        trainer = {key: value for key, value in saved["trainer"].items() if key not in for_trainer}
+        trainer |= {key: value for key, value in settings["trainer"].items() if key in for_trainer}
+        return (
+            saved | {key: settings[key] for key in ("resume", "cache_dir")} | {"trainer": trainer}
+        )
     # The DataModule compares the data and the steps itself.
     training = ("model", "optimizer", "schedule", "label_smoothing", "resize", "average_weights")
-    check_resumable({key: saved[key] for key in training}, settings)
+    try:
+        check_resumable({key: saved[key] for key in training}, settings)
+    except ValueError as error:
+        raise ValueError(f"{error} Beside new overrides, repeat the run's own.") from error
     if settings["memory_format"] == "auto":
         settings["memory_format"] = saved["memory_format"]
     return settings

@@ -35,7 +35,9 @@ def _draw_rows(panel: SubFigure, title: str, rows: list[Row], headings: list[str
         for axes, image in zip(cells, images.clamp(0, 1), strict=False):
             _draw_image(axes, image)
     for axes, heading in zip(grid[0, 1:], headings, strict=False):
-        axes.set_title(heading[:12], size=7.5, pad=3, parse_math=False)
+        axes.set_title(
+            heading if len(heading) <= 12 else f"{heading[:11]}…", size=7.5, pad=3, parse_math=False
+        )
 
 
 def _draw_spectrum(panel: SubFigure, step: SpectralStep) -> None:
@@ -48,7 +50,8 @@ def _draw_spectrum(panel: SubFigure, step: SpectralStep) -> None:
     axes.loglog(ranks, variances[shown].numpy(), color="#1f5fa8", label="before whitening")
     axes.loglog(ranks, whitened[shown].numpy(), color="#d9730d", label="after")
     if (epsilon := float(step.epsilon)) > 0:
-        axes.axhline(epsilon, color="0.3", linestyle="--", linewidth=1, label=f"ε = {epsilon:.2g}")
+        share = f" ({step.eps:g} × the mean)" if step.relative else ""
+        axes.axhline(epsilon, color="0.3", linestyle="--", lw=1, label=f"ε = {epsilon:.2g}{share}")
     axes.set_xlabel("principal direction", size=8.5)
     axes.set_ylabel("variance", size=8.5)
     axes.tick_params(labelsize=8)

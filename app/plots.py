@@ -39,10 +39,16 @@ def _percents(setting: Setting, metric: str) -> tuple[list[float], float, float]
     )
 
 
+def _possible(limits: tuple[float, float]) -> tuple[float, float]:
+    """An interval over few seeds may reach far past 0–100%."""
+    return max(limits[0], -1), min(limits[1], 101)
+
+
 def _draw_categories(axes: Axes, settings: Sequence[Setting], metric: str) -> None:
     for place, setting in enumerate(settings):
         points, mean, interval = _percents(setting, metric)
-        axes.plot(points, [place + 0.18] * len(points), "o", color=f"C{place}", alpha=0.45, ms=4)
+        rows = place + np.linspace(0.15, 0.4, len(points))  # so that tied seeds all show
+        axes.plot(points, rows, "o", color=f"C{place}", alpha=0.45, ms=4)
         axes.errorbar(mean, place, xerr=interval, fmt="D", color=f"C{place}", capsize=3, ms=5)
     axes.set_yticks(range(len(settings)), [setting.label for setting in settings])
     axes.set_ylim(len(settings) - 0.4, -0.6)
@@ -96,18 +102,16 @@ def plot_sweep(settings: Sequence[Setting], split: str) -> Figure:
     first, *rest = figure.subplots(1, 1 + learning, squeeze=False)[0]
     if key:
         _draw_curves(first, settings, metric, key)
-        first.set_ylabel(label)
+        first.set(ylabel=label, ylim=_possible(first.get_ylim()))
     else:
         _draw_categories(first, settings, metric)
-        first.set_xlabel(label)
+        first.set(xlabel=label, xlim=_possible(first.get_xlim()))
     first.set_title("Each seed, and the mean with its 95% interval")
     for axes in rest:
         _draw_learning(axes, settings, legend=bool(key))
     # Settings are the user's text, in which a $ starts no formula.
     legends = [legend for axes in figure.axes if (legend := axes.get_legend())]
-    for text in [
-        *(t for legend in legends for t in legend.texts),
-        *([] if key else first.get_yticklabels()),
-    ]:
+    ticks = [] if key else first.get_yticklabels()
+    for text in [*ticks, *(text for legend in legends for text in legend.texts)]:
         text.set_parse_math(False)
     return figure

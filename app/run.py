@@ -1,11 +1,14 @@
 """One run, on one rank: train, evaluate, and write the run's folder."""
 
 import json
+import logging
 import time
 from contextlib import suppress
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
+import torch
 from lightning.pytorch import Trainer
 
 from whitelight.datamodules import ImageDataModule, sources
@@ -19,8 +22,30 @@ from .progress import Progress
 from .settings import Settings
 from .trainer import build_classifier, build_trainer, quiet_libraries
 
+log = logging.getLogger("whitelight")
+
 METRICS_VERSION = 1
 Metrics = dict[str, Any]
+
+
+def check_classes(data: sources.Data) -> None:
+    for name, split in data.splits.items():
+        unseen = ~torch.isin(split.labels, data.splits["train"].labels.unique())
+        if unseen.float().mean() > 0.5:
+            raise ValueError(
+                f"Most {name} images are in classes that have no training image, such as "
+                f"{data.classes[split.labels[unseen][0]]!r}, so their accuracy would mean nothing."
+            )
+
+
+def describe(data: ImageDataModule) -> str:
+    """One line, which shows at a glance if the data was read as something else."""
+    channels, height, width = data.source.load().splits["train"].images.shape[1:]
+    counts = ", ".join(f"{count:,} {split}" for split, count in data.sizes.items())
+    classes = shorten(", ".join(data.classes), 60, placeholder=" …")
+    return (
+        f"{counts} images of {height}×{width}×{channels} in {len(data.classes)} classes: {classes}"
+    )
 
 
 def evaluate(
@@ -39,7 +64,10 @@ def run(settings: Settings, folder: Path, source: sources.Source | None = None) 
     classifier, keep_last = build_classifier(settings), KeepLast(settings, folder)
     trainer = build_trainer(settings, folder, [keep_last])
     data = build_data(ImageDataModule, settings, source or build_source(settings))
-    if not (settings["val_size"] or "val" in data.source.load().splits):
+    check_classes(data.source.load())
+    if trainer.is_global_zero:
+        log.info(describe(data))
+    if "val" not in data.sizes:
         trainer.limit_val_batches = 0
 
     resume = settings["resume"] and find_checkpoint(settings["resume"])

@@ -16,6 +16,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from whitelight.models.views import TTA_MODES
 
 from .hydra_setup import prepare_hydra
+from .overrides import for_hydra, keys_of
 
 Settings = dict[str, Any]
 Rule = tuple[Callable[[Any], bool], str]
@@ -83,17 +84,13 @@ def as_yaml(settings: Settings) -> str:
     return yaml.safe_dump(settings, sort_keys=False)
 
 
-def keys_of(overrides: Sequence[str]) -> list[str]:
-    return [override.partition("=")[0].lstrip("+~") for override in overrides]
-
-
 def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Settings:
     """The settings that `train.py` would have with these overrides."""
     prepare_hydra()
     search = [f"hydra.searchpath=['file://{config_dir.resolve()}']"] if config_dir else []
     try:
         with hydra.initialize_config_module("whitelight.conf", version_base="1.3"):
-            return resolve(hydra.compose("train", [*overrides, *search]), overrides)
+            return resolve(hydra.compose("train", [*for_hydra(overrides), *search]), overrides)
     except HydraException as error:
         raise ValueError(str(error).split("\nConfig search path")[0].strip()) from error
 

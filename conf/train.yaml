@@ -35,6 +35,8 @@ compile: false # true, or a mode of torch.compile
 checkpoint_steps: 500 # within an epoch; each epoch's end is saved too
 
 hydra:
+  help:
+    header: Train on whitened images. Each setting below is an override, as in trainer.max_epochs=5.
   job:
     name: train
   run:

@@ -12,7 +12,7 @@ from .holdout import stratified_split
 from .memory import fits_on
 from .recipe import Recipe
 from .sources import Data, Source
-from .steps.base import Statistics
+from .steps.base import ShapeError, Statistics
 from .store import Store
 from .transforms.chain import Chain
 from .transforms.draws import Draws
@@ -120,7 +120,14 @@ class Splits:
     def _chain(self, split: str, *, augmented: bool) -> Chain:
         key = self.stores[split].images.dtype, augmented
         if key not in self._chains:
-            self._chains[key] = finish(self._start(split), *self.recipe.lists(augmented=augmented))
+            lists = self.recipe.lists(augmented=augmented)
+            try:
+                self._chains[key] = finish(self._start(split), *lists)
+            except ShapeError as error:
+                raise ValueError(
+                    f"{error} Where `augment` changes the shape, `eval_transform` must change it "
+                    "alike, as CenterCrop does for RandomCrop."
+                ) from error
         return self._chains[key]
 
     def _start(self, split: str) -> Chain:

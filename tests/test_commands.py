@@ -1,5 +1,6 @@
 """The `whitelight` command."""
 
+import csv
 import json
 import shutil
 
@@ -218,6 +219,16 @@ def test_predict_needs_only_the_checkpoint(runs, tmp_path, capsys):
     assert (said == LABELS[300:]).mean() == pytest.approx(
         read_metrics(runs / "cnn")["test_accuracy"]
     )
+
+
+def test_predict_takes_a_folder_and_keeps_a_name_in_its_column(runs, tmp_path, capsys):
+    paths = [tmp_path / "a\tb.png", tmp_path / "inner/c.jpg"]
+    for path in paths:
+        path.parent.mkdir(exist_ok=True)
+        Image.new("RGB", (20, 20)).save(path)
+    whitelight("predict", runs / "cnn", tmp_path)
+    rows = list(csv.reader(capsys.readouterr().out.splitlines(), delimiter="\t"))
+    assert [(name, label) for name, label, _ in rows] == [(str(path), "dark") for path in paths]
 
 
 def test_exported_models_give_the_runs_figures_without_whitelight(runs, tmp_path):

@@ -70,6 +70,50 @@ def test_a_tree_as_people_keep_it(tmp_path):
         sources.Folder(tmp_path).load()
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{split}ing_set/{name}",
+        "seg_{split}/seg_{split}/{name}",
+        "{Split}Data/{name}",
+        "{split}set/{name}",
+        "{split}2017/{name}",
+        "photos/{split}/{name}",
+        "{name}/{split}",
+    ],
+)
+def test_splits_as_people_name_and_nest_them(pattern, tmp_path):
+    for split, name in [("train", "cat"), ("train", "dog"), ("test", "dog")]:
+        inner = pattern.format(split=split, Split=split.title(), name=name)
+        put(tmp_path / "photos" / inner / "1.png")
+    data = sources.Folder(tmp_path / "photos").load()
+    labels = {name: split.labels.tolist() for name, split in data.splits.items()}
+    assert (data.classes, labels) == (["cat", "dog"], {"train": [0, 1], "test": [1]})
+
+
+def test_a_class_may_have_a_splits_word_in_its_name_and_folders_within(tmp_path):
+    for path in ("train_station/day/1.png", "test_tube/1.png", "valley/day/1.png"):
+        put(tmp_path / path)
+    assert sources.Folder(tmp_path).load().classes == ["test_tube", "train_station", "valley"]
+
+
+@pytest.mark.parametrize(
+    ("trained", "tested"),
+    [("cat", "Cats"), ("bus", "buses"), ("sea lion", "sea-lion"), ("07", "7"), ("horse", "horses")],
+)
+def test_a_class_spelled_two_ways_is_refused(trained, tested, tmp_path):
+    for path in (f"train/{trained}", "train/dog", f"test/{tested}", "test/dog"):
+        put(tmp_path / path / "1.png")
+    with pytest.raises(ValueError, match=f"'{tested}' of the test split is called '{trained}'"):
+        sources.Folder(tmp_path).load()
+
+
+def test_a_class_may_be_missing_from_training(tmp_path):
+    for path in ("train/1", "train/10", "test/-1", "test/100"):
+        put(tmp_path / path / "1.png")
+    assert sources.Folder(tmp_path).load().classes == ["-1", "1", "10", "100"]
+
+
 def test_a_class_may_be_called_train(tmp_path):
     for name in ("bus", "test", "train"):
         put(tmp_path / name / "1.png")
@@ -118,6 +162,7 @@ def test_a_broken_image_is_named(damage, cause, tmp_path):
         (["1.png", "a/1.png"], "has no class"),
         (["a/1.png"], "single class"),
         (["train/a/1.png", "extra/a/1.png"], "either class folders"),
+        (["seg_train/a/1.png", "seg_test/a/1.png", "seg_pred/1.png"], "either class folders"),
         (["val/a/1.png", "test/a/1.png"], "either class folders"),
         (["train/a/1.png", "train/b/1.png", "test/1.png"], "has no class"),
     ],

@@ -14,14 +14,14 @@ from whitelight.datamodules import PCA, ZCA, ImageDataModule, PatchZCA, sources
 def test_images_past_the_limit_are_refused_and_patch_zca_takes_them(step):
     images = torch.randint(256, (4, 3, 224, 224), dtype=torch.uint8)
     source = sources.Arrays((images, [0, 1, 0, 1]))
-    with pytest.raises(ValueError, match=r"150,528 values\) needs 906\.3 GB.*12,288.*PatchZCA"):
+    with pytest.raises(ValueError, match=r"150,528 values.*12,288.*906\.3 GB.*PatchZCA"):
         ImageDataModule(source, preprocess=[step()], val_size=0).setup()
     assert ImageDataModule(source, preprocess=[PatchZCA()], val_size=0).shape == (3, 224, 224)
 
 
 def test_a_fit_past_the_free_memory_is_refused(monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**9))
-    with pytest.raises(ValueError, match=r"needs 6\.0 GB, which is past what is free.*PatchZCA"):
+    with pytest.raises(ValueError, match=r"past the free memory.*needs 6\.0 GB.*PatchZCA"):
         ZCA().fit(torch.zeros(2, 3, 64, 64))
 
 

@@ -69,6 +69,13 @@ def test_a_seed_repeats_bit_for_bit_on_cuda(tmp_path):
     assert same_weights(weights(tmp_path / "first"), weights(tmp_path / "second"))
 
 
+def test_a_run_goes_on_for_longer_with_its_own_settings(unbroken, tmp_path):
+    longer = train(tmp_path, f"resume={unbroken}", "trainer.max_epochs=4")
+    torch.use_deterministic_algorithms(False)
+    assert longer["val_curve"][:3] == read_metrics(unbroken)["val_curve"]
+    assert saved_step(tmp_path) == saved_step(unbroken) // 3 * 4
+
+
 def test_resuming_a_finished_run_changes_nothing(unbroken, tmp_path):
     assert train(tmp_path, f"resume={unbroken}")["test_loss"] == read_metrics(unbroken)["test_loss"]
     assert same_weights(weights(tmp_path), weights(unbroken))

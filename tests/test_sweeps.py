@@ -80,6 +80,7 @@ def test_eps_gets_a_log_axis_and_categories_get_points(tmp_path):
     axes = plot_sweep(read_settings([tmp_path / "way"]), "val").axes[0]
     assert [label.get_text() for label in axes.get_yticklabels()] == ["way=a", "way=b"]
     assert list(axes.lines[0].get_xdata()) == [50, 60]
+    assert -2 < axes.get_xlim()[0] < axes.get_xlim()[1] < 102  # the interval reaches 118%
 
 
 def test_a_sweep_ends_in_a_report_and_skips_finished_jobs_when_it_grows(tmp_path, capsys):

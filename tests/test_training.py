@@ -36,7 +36,15 @@ def test_the_demo_reaches_97_percent_and_says_only_what_matters(tmp_path):
     assert metrics["test_count"] == 359
     assert f"{metrics['test_accuracy']:.2%}" in result.stdout
     assert str(tmp_path) in result.stdout
-    known = ("Fitting", "epoch", "validation accuracy", "test accuracy", "time", "files")
+    known = (
+        "1,294 train",
+        "Fitting",
+        "epoch",
+        "validation accuracy",
+        "test accuracy",
+        "time",
+        "files",
+    )
     assert all(line.startswith(known) for line in (result.stdout + result.stderr).splitlines())
     assert yaml.safe_load((tmp_path / "config.yaml").read_text())["preprocess"]["zca"]["eps"] > 0
     with (tmp_path / "metrics.csv").open() as file:
@@ -161,6 +169,44 @@ def test_a_refused_run_leaves_the_earlier_one_in_its_folder_alone(tmp_path):
     with pytest.raises(SystemExit, match="Can't resume"):
         train(tmp_path, *TINY, "val_size=0.3", f"resume={tmp_path}")
     assert (read_metrics(tmp_path), (tmp_path / "config.yaml").read_text()) == (metrics, config)
+
+
+def test_a_new_run_keeps_a_copy_of_the_earlier_one_in_its_folder(tmp_path):
+    first, first_weights = train(tmp_path, *TINY), weights(tmp_path)
+    train(tmp_path, f"resume={tmp_path}")
+    assert not (tmp_path / "earlier").exists()
+    train(tmp_path, "data=digits", "model=nearest_mean")
+    (copy,) = (tmp_path / "earlier").iterdir()
+    assert same_weights(weights(copy), first_weights)
+    assert read_metrics(copy)["test_loss"] == first["test_loss"]
+
+
+@pytest.mark.parametrize("name", ["données", "photos (old)", "l'été [2]", "写真", "a=b#c"])
+def test_a_path_needs_no_quotes_for_hydra(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    np.savez(tmp_path / f"{name}.npz", x_train=pictures(40), y_train=["b", "a"] * 20)
+    overrides = ["data=arrays", f"data.path=~/{name}.npz", "model=nearest_mean"]
+    assert compose(overrides)["data"]["path"] == f"{tmp_path}/{name}.npz"
+    assert train(tmp_path / name, *overrides)["train_count"] == 36
+    assert "36 train, 4 val images of 8×8×3 in 2 classes: a, b\n" in capsys.readouterr().out
+
+
+def test_a_test_split_of_other_classes_is_refused(tmp_path):
+    images, labels = pictures(40), np.arange(40) % 2
+    np.savez(tmp_path / "d.npz", x_train=images, y_train=labels, x_test=images, y_test=labels + 5)
+    with pytest.raises(SystemExit, match="no training image, such as '5'"):
+        train(tmp_path, "data=arrays", f"data.path={tmp_path}/d.npz")
+
+
+@pytest.mark.parametrize(("guess", "key"), [("epochs", "max_epochs"), ("+lr", "optimizer.lr")])
+def test_a_usual_guess_leads_to_the_setting(guess, key, tmp_path):
+    with pytest.raises(SystemExit, match=key):
+        train(tmp_path, "data=digits", f"{guess}=1")
+
+
+def test_a_crop_in_augment_alone_points_to_eval_transform(tmp_path):
+    with pytest.raises(SystemExit, match=r"fitted for shape \(1, 6, 6\).*`eval_transform`"):
+        train(tmp_path, "data=digits", "augment=shift", "augment.crop.size=6")
 
 
 def test_fast_dev_run(tmp_path):

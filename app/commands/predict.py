@@ -1,5 +1,7 @@
 """Classify image files with a finished run."""
 
+import csv
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -7,6 +9,7 @@ import torch
 from torch import nn
 
 from whitelight.datamodules.sources.decoding import read_images
+from whitelight.datamodules.sources.tree import images_under
 
 from ..trained import TrainedRun
 
@@ -27,7 +30,16 @@ def classify(run: TrainedRun, paths: Sequence[Path]) -> Iterator[tuple[str, floa
             yield run.classes[label], probability
 
 
+def _files(path: Path) -> list[Path]:
+    files = [Path(entry) for entry in images_under(path)] if path.is_dir() else [path]
+    if not files:
+        raise ValueError(f"{path} holds no images.")
+    return files
+
+
 def main(run: Path, images: list[Path], trust: bool) -> None:
-    answers = classify(TrainedRun(run, trust=trust), images)
-    for path, (name, probability) in zip(images, answers, strict=True):
-        print(f"{path}\t{name}\t{probability:.3f}")
+    paths = [file for path in images for file in _files(path)]
+    answers = classify(TrainedRun(run, trust=trust), paths)
+    table = csv.writer(sys.stdout, delimiter="\t", lineterminator="\n")  # quotes a name with a tab
+    for path, (name, probability) in zip(paths, answers, strict=True):
+        table.writerow([path, name, f"{probability:.3f}"])

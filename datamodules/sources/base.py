@@ -1,5 +1,6 @@
 """What every source gives."""
 
+import re
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -14,6 +15,11 @@ class Split:
     images: Tensor  # (N, C, H, W): uint8, or float32 in 0–1 where 8 bits would lose detail
     labels: Tensor  # (N,) int64, indices into the class names
     on_disk: bool = False  # memory-mapped, so worth prefetching
+
+
+def _bare(name: str) -> str:
+    """Without case, separators, leading zeros or a plural's ending."""
+    return re.sub(r"[\s_]|(?<=\w)-|(?<!\d)0+(?=\d)|(?<=..)[es]+$", "", name.casefold())
 
 
 @dataclass
@@ -46,6 +52,23 @@ class Data:
                 f"The train split has a single class, {self.classes[int(present[0])]!r}; "
                 "it needs two or more."
             )
+        self._check_spellings()
+
+    def classes_in(self, split: str) -> set[str]:
+        return {self.classes[label] for label in self.splits[split].labels.unique().tolist()}
+
+    def _check_spellings(self) -> None:
+        """As two classes, train/cat and test/Cats would give an accuracy that means nothing."""
+        trained = self.classes_in("train")
+        for split in self.splits:
+            here = self.classes_in(split)
+            missing = {_bare(name): name for name in trained - here}
+            for name in sorted(here - trained):
+                if _bare(name) in missing:
+                    raise ValueError(
+                        f"The class {name!r} of the {split} split is called "
+                        f"{missing[_bare(name)]!r} in the train split. Give it one name."
+                    )
 
 
 class Source:

@@ -1,8 +1,6 @@
 """A folder for each class, with or without train, val and test folders above them."""
 
-import os
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,63 +9,7 @@ import torch
 from ..cache import Cache, Tensors
 from .base import Data, Source, Split
 from .decoding import as_size, read_images
-
-# HEIC and JPEG XL need a Pillow plug-in: listed, they get an error instead of being left out.
-SUFFIXES = (
-    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".jxl"),
-    *(".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
-)
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-Entry = os.DirEntry[str]
-
-
-def _visible(folder: str | Path) -> list[Entry]:
-    with os.scandir(folder) as found:
-        entries = [e for e in found if not e.name.startswith((".", "__MACOSX", "@eaDir"))]
-    return sorted(entries, key=lambda entry: unicodedata.normalize("NFC", entry.name))
-
-
-def _images_under(folder: str) -> Iterator[Entry]:
-    for entry in _visible(folder):
-        if entry.is_dir():
-            yield from _images_under(entry.path)
-        elif entry.name.lower().endswith(SUFFIXES):
-            yield entry
-
-
-def _subfolders(folder: str | Path) -> dict[str, str]:
-    """The paths of the subfolders that hold images, by name."""
-    entries = _visible(folder)
-    if stray := [e.path for e in entries if e.name.lower().endswith(SUFFIXES) and e.is_file()]:
-        raise ValueError(f"{stray[0]} has no class: put each image in its class's folder.")
-    folders = [e for e in entries if e.is_dir() and any(_images_under(e.path))]
-    named = {unicodedata.normalize("NFC", entry.name): entry.path for entry in folders}
-    if len(named) < len(folders):
-        raise ValueError(f"{folder} has two folders whose names differ only in their encoding.")
-    if not named:
-        raise ValueError(f"{folder} holds no folders with images in them.")
-    return named
-
-
-def _find_splits(root: Path) -> dict[str, str | Path]:
-    folders = _subfolders(root)
-    splits = {SPLIT_NAMES.get(name.lower()): path for name, path in folders.items()}
-    if None in splits and not any(_has_subfolders(path) for name, path in splits.items() if name):
-        return {"train": root}  # classes, one of which may be called "train" or "test"
-    if None in splits or "train" not in splits or len(splits) < len(folders):
-        raise ValueError(
-            f"{root} holds {', '.join(folders)}. It must hold either class folders, "
-            "or train with at most one val and one test folder."
-        )
-    return {name: path for name, path in splits.items() if name}
-
-
-def _has_subfolders(folder: str) -> bool:
-    return any(entry.is_dir() for entry in _visible(folder))
+from .tree import Entry, class_folders, images_under
 
 
 class Folder(Source):
@@ -90,13 +32,11 @@ class Folder(Source):
     def read(self, cache: Cache) -> Data:
         if not self.root.is_dir():
             raise ValueError(f"{self.root} is not a folder.")
-        tree = {name: _subfolders(path) for name, path in _find_splits(self.root.resolve()).items()}
+        tree = class_folders(self.root.resolve())
         classes = sorted({name for folders in tree.values() for name in folders})
         splits = {}
         for split, folders in tree.items():
-            found = {
-                classes.index(name): list(_images_under(path)) for name, path in folders.items()
-            }
+            found = {classes.index(name): list(images_under(folders[name])) for name in folders}
             files = [entry for entries in found.values() for entry in entries]
             labels = np.repeat(list(found), [len(entries) for entries in found.values()])
             splits[split] = Split(self._images(files, cache), torch.from_numpy(labels))

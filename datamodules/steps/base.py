@@ -16,6 +16,10 @@ Operator = Callable[..., Tensor]
 VALUES_PER_PASS = 2**20  # a chunk this size stays in the CPU's cache
 
 
+class ShapeError(ValueError):
+    """The images are unlike those of the fit."""
+
+
 def images_per_pass(shape: Iterable[int]) -> int:
     return max(1, VALUES_PER_PASS // torch.Size(list(shape)).numel())
 
@@ -84,7 +88,7 @@ class FittedStep(nn.Module):
         expected = self.output_shape if inverse else tuple(self.mean.shape)
         if shape[0] != expected[0] or not (self.any_size or shape == expected):
             wanted = f"{expected[0]} channels" if self.any_size else f"shape {expected}"
-            raise ValueError(
+            raise ShapeError(
                 f"{type(self).__name__} was fitted for {wanted}, but got shape {shape}."
             )
 

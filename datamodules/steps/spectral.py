@@ -28,11 +28,11 @@ def within_limits(batches: Iterable[Tensor]) -> Iterator[Tensor]:
         size = batch.shape[1:].numel()
         needed = 5 * 8 * size**2  # the covariance, its eigenvectors and LAPACK's work space
         if number == 0 and (size > MAX_VALUES or needed > free_memory()):
-            limit = f"the limit of {MAX_VALUES:,} values" if size > MAX_VALUES else "what is free"
+            limit = f"the limit of {MAX_VALUES:,}" if size > MAX_VALUES else "the free memory"
             raise ValueError(
-                f"Whitening whole images of shape {tuple(batch.shape[1:])} ({size:,} values) "
-                f"needs {needed / 1e9:,.1f} GB, which is past {limit}. "
-                "Use PatchZCA, or smaller images."
+                f"Images of shape {tuple(batch.shape[1:])} have {size:,} values, which is past "
+                f"{limit}: whitening them whole needs {needed / 1e9:,.1f} GB. "
+                "Use PatchZCA (preprocess=patch_zca), or smaller images."
             )
         yield batch
 
