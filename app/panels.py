@@ -1,5 +1,7 @@
 """The preview's figure: rows of small pictures, and a spectrum."""
 
+from functools import partial
+
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
@@ -16,28 +18,29 @@ def _title(panel: SubFigure, text: str) -> None:
     panel.suptitle(text, x=0.01, ha="left", weight="bold", size=10)
 
 
-def _draw_image(axes: Axes, image: Tensor) -> None:
+def _draw_image(axes: Axes, image: Tensor, column: int, row: int) -> None:
+    """Centred in its unit square."""
+    picture = image[:3].permute(1, 2, 0) if len(image) >= 3 else image[0]
+    across, down = (0.48 * side / max(image.shape[1:]) for side in image.shape[:0:-1])
     if image.shape[1:] == (1, 1):  # PCA's top components, as a strip
-        axes.imshow(image.view(1, -1).numpy(), "gray", vmin=0, vmax=1, aspect="auto")
-    else:
-        picture = image[:3].permute(1, 2, 0) if len(image) >= 3 else image[0]
-        axes.imshow(picture.numpy(), "gray", vmin=0, vmax=1, interpolation="nearest")
+        picture = image.view(1, -1)
+    extent = column - across, column + across, row + down, row - down
+    axes.imshow(picture.numpy(), "gray", vmin=0, vmax=1, interpolation="nearest", extent=extent)
 
 
 def _draw_rows(panel: SubFigure, title: str, rows: list[Row], headings: list[str]) -> None:
     _title(panel, title)
-    grid = panel.subplots(len(rows), COLUMNS + 1, squeeze=False, width_ratios=[2.2] + [1] * COLUMNS)
-    for axes in grid.flat:
-        axes.set_axis_off()
-    for (margin, *cells), (label, images) in zip(grid, rows, strict=True):
-        text = margin.text(1, 0.5, label, ha="right", va="center", size=8.5, parse_math=False)
-        text.set_in_layout(False)
-        for axes, image in zip(cells, images.clamp(0, 1), strict=False):
-            _draw_image(axes, image)
-    for axes, heading in zip(grid[0, 1:], headings, strict=False):
-        axes.set_title(
-            heading if len(heading) <= 12 else f"{heading[:11]}…", size=7.5, pad=3, parse_math=False
-        )
+    axes = panel.add_subplot()  # one for all pictures, since laying out a hundred takes seconds
+    write = partial(axes.text, parse_math=False, in_layout=False)
+    for row, (label, images) in enumerate(rows):
+        write(-0.55, row, label, ha="right", va="center", size=8.5)
+        for column, image in enumerate(images.clamp(0, 1)):
+            _draw_image(axes, image, column, row)
+    for column, heading in enumerate(headings[:COLUMNS]):
+        short = heading if len(heading) <= 12 else f"{heading[:11]}…"
+        write(column, -0.52, short, ha="center", va="bottom", size=7.5)
+    axes.set(xlim=(-2.7, COLUMNS - 0.5), ylim=(len(rows) - 0.5, -0.75 if headings else -0.5))
+    axes.set_axis_off()
 
 
 def _draw_spectrum(panel: SubFigure, step: SpectralStep) -> None:
@@ -67,7 +70,8 @@ def preview_figure(
 ) -> Figure:
     """`whitening` is the last step that has a spectrum, and its filters."""
     heights = [len(steps) + 0.4, len(means) + 0.65, *([1.4, 3.2] if whitening else [])]
-    layout = ConstrainedLayoutEngine(w_pad=0.01, h_pad=0.015, wspace=0, hspace=0)
+    inside = 0.01, 0.01, 0.98, 0.98
+    layout = ConstrainedLayoutEngine(w_pad=0.01, h_pad=0.015, wspace=0, hspace=0, rect=inside)
     figure = Figure(figsize=(8.5, 0.71 * sum(heights)), layout=layout)
     panels = figure.subfigures(len(heights), squeeze=False, height_ratios=heights, hspace=0.03).flat
     _draw_rows(panels[0], "Training images after each step", steps, [])

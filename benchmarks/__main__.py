@@ -11,6 +11,7 @@ from tabulate import tabulate
 from whitelight.datamodules.sources import CIFAR10
 
 from . import batches, commands, fits, kernels, limits, sources, sweeps, training
+from .harness import keep_freed_memory
 
 ON_EVERY_DEVICE = [
     *(batches.batches, batches.batch_sizes, fits.fits, fits.fit_sizes, fits.inverses),
@@ -32,6 +33,7 @@ def main() -> None:
     )
     parser.add_argument("--device", choices=present)
     options = parser.parse_args()
+    keep_freed_memory()
     logging.getLogger("whitelight").setLevel(logging.ERROR)
     source = CIFAR10(os.environ.get("WHITELIGHT_DATA", "data"))
     processor = torch.cpu.get_capabilities()["cpu_name"]

@@ -43,6 +43,14 @@ def _milliseconds(seconds: float) -> str:
     return f"{1e3 * seconds:,.0f}" if seconds > 0.1 else f"{1e3 * seconds:.3g}"
 
 
+def keep_freed_memory() -> None:
+    """Else glibc returns it by chance, and taking it back can treble anyone's time."""
+    if sys.platform == "linux":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)  # where glibc's own rule ends up
+
+
 def drain(batches: Iterable[object]) -> None:
     for _ in batches:
         pass
@@ -61,11 +69,15 @@ def race(*works: Work, rounds: int = 5, warm: bool = True) -> list[float]:
     """Each one's median seconds. They take turns, so that a slow moment hits all alike."""
     # Quick work is repeated within a turn, as a training loop would repeat it.
     repeats = [max(1, int(0.04 / min(once(w), once(w)))) if warm else 1 for w in works]
-    turns = [[_turn(w, n) for w, n in zip(works, repeats, strict=True)] for _ in range(rounds)]
+    rest = 0 if warm else 0.2  # NumPy's idle threads spin that long, and would slow the next turn
+    turns = [
+        [_turn(*turn, rest) for turn in zip(works, repeats, strict=True)] for _ in range(rounds)
+    ]
     return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 
-def _turn(work: Work, repeats: int) -> float:
+def _turn(work: Work, repeats: int, rest: float) -> float:
+    time.sleep(rest)
     return once(partial(drain, (work() for _ in range(repeats)))) / repeats
 
 

@@ -68,10 +68,7 @@ def _pairs(side: int) -> dict[str, tuple[list, list[nn.Module]]]:
         ),
         "RandomChoice(flip, crop)": (
             [v2.RandomChoice([v2.RandomHorizontalFlip(1), v2.RandomCrop(side, 4)])],
-            [
-                K.ImageSequential(K.RandomHorizontalFlip(p=1), crop, random_apply=1)
-                for crop in crops()
-            ],
+            [nn.Sequential(K.RandomHorizontalFlip(), crop) for crop in crops(p=0.5)],
         ),
         "ToDtype": ([v2.ToDtype(torch.float32, scale=True)], [nn.Identity()]),
         "Normalize": ([v2.Normalize([0.5] * 3, [0.2] * 3)], [K.Normalize([0.5] * 3, [0.2] * 3)]),
@@ -84,7 +81,11 @@ def _kernel_rows(images: torch.Tensor) -> Iterator[Row]:
         ours = partial(Pipeline(steps), images)
         label = "`x / 255`" if name == "ToDtype" else "kornia"
         works = [(label, lambda peer=peer: peer(images / 255)) for peer in peers]
-        target = (5 if name == "flip and crop" else 2) if device.type == "cpu" else None
+        target = (
+            (5 if name == "flip and crop" and images.shape[2] == 32 else 2)
+            if device.type == "cpu"
+            else None
+        )
         ideal = moving(images.nbytes + ours().nbytes, device)
         yield compare(name, ours, works, device, target=target, ideal_seconds=ideal)
 

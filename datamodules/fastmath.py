@@ -74,7 +74,7 @@ def add_upper_gram(total: Tensor, rows: Tensor) -> None:
     if rows.is_cpu and not as_integers:  # NumPy sees the symmetry, and its BLAS is the faster
         total += torch.from_numpy(rows.numpy().T @ rows.numpy())
         return
-    multiply, block = torch._int_mm if as_integers else torch.mm, 384
+    multiply, block = (torch._int_mm, 128) if as_integers else (torch.mm, 384)
     for start in range(0, len(total), block):
         stop = start + block
         total[start:stop, start:] += multiply(rows[:, start:stop].T, rows[:, start:])
@@ -82,7 +82,8 @@ def add_upper_gram(total: Tensor, rows: Tensor) -> None:
 
 def eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
     """A covariance's eigenvalues, largest first, and its eigenvectors as columns, on the CPU."""
-    if matrix.is_cpu:  # NumPy's LAPACK takes two thirds of the time of torch's
+    # NumPy's LAPACK is the faster, but its threads then spin and hold torch's up for 0.1 s.
+    if matrix.is_cpu and len(matrix) > 1024:
         values, vectors = map(torch.from_numpy, np.linalg.eigh(matrix.numpy()))
     else:
         values, vectors = torch.linalg.eigh(matrix)

@@ -8,6 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from .blocks import in_blocks
 from .fastmath import full_precision
 
 
@@ -67,10 +68,14 @@ class Product:
     before: Affine
     multiply: Callable[[Tensor], Tensor]
     dtype: torch.dtype = torch.float32
+    blockwise: bool = False  # not for a large matrix, which each block would read again
 
     def __call__(self, images: Tensor, draws: object = None) -> Tensor:
         with full_precision(images.device):
-            return self.multiply(self.before(images)).to(self.dtype)
+            return in_blocks(self._apply, images) if self.blockwise else self._apply(images)
+
+    def _apply(self, images: Tensor, rows: object = None) -> Tensor:
+        return self.multiply(self.before(images)).to(self.dtype)
 
 
 @dataclass(eq=False)

@@ -12,7 +12,14 @@ from hypothesis import strategies as st
 from torch import nn
 from torchvision.transforms import InterpolationMode, v2
 
-from whitelight.datamodules import AlternatingFlip, ContrastNormalize, Cutout, FittedStep, Pipeline
+from whitelight.datamodules import (
+    AlternatingFlip,
+    ContrastNormalize,
+    Cutout,
+    FittedStep,
+    Pipeline,
+    blocks,
+)
 from whitelight.datamodules.transforms.draws import Draws
 from whitelight.datamodules.transforms.pipeline import finish, start_chain
 from whitelight.datamodules.transforms.registry import KERNELS, walk
@@ -166,6 +173,15 @@ def test_no_kernel_reads_back_from_the_device(steps, monkeypatch):
     """Meta tensors have no values, so anything that would wait for a GPU raises."""
     monkeypatch.setattr(Draws, "normal_like", lambda self, images: torch.empty_like(images))
     assert Pipeline(steps)(torch.empty(5, *SHAPE, dtype=torch.uint8, device="meta")).is_meta
+
+
+@pytest.mark.parametrize("steps", FIXED + RANDOM, ids=label)
+def test_blocks_change_nothing(steps, monkeypatch):
+    images = pictures(23, SHAPE)
+    whole = by_kernels(steps, images)
+    monkeypatch.setattr(blocks, "VALUES_PER_THREAD", 1)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
+    assert torch.equal(by_kernels(steps, images), whole)
 
 
 def test_noise_is_normal_and_independent():

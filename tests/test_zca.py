@@ -7,7 +7,7 @@ from helpers import error, pictures, reference_standardize, reference_zca, unit
 from hypothesis import given
 from hypothesis import strategies as st
 
-from whitelight.datamodules import PCA, ZCA, PatchZCA, Pipeline, Standardize, fastmath
+from whitelight.datamodules import PCA, ZCA, PatchZCA, Pipeline, Standardize, blocks, fastmath
 from whitelight.datamodules.linear import Affine
 from whitelight.datamodules.steps.moments import moments
 
@@ -130,8 +130,12 @@ def test_pca_inverse_of_the_top_components_is_the_projection():
     )
 
 
-def test_patch_zca_is_the_centre_of_each_whitened_patch():
-    fitted, other = pictures(200, (3, 9, 10)), pictures(2, (3, 4, 13), seed=1)
+@pytest.mark.parametrize("width", [2, 12, 13, 14])
+@pytest.mark.parametrize("block", [1, blocks.VALUES_PER_THREAD])
+def test_patch_zca_is_the_centre_of_each_whitened_patch(width, block, monkeypatch):
+    monkeypatch.setattr(blocks, "VALUES_PER_THREAD", block)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    fitted, other = pictures(200, (3, 9, 10)), pictures(5, (3, 4, width), seed=1)
     tiles = np.concatenate(
         [unit(fitted)[..., y : y + 3, x : x + 3] for y in (0, 3, 6) for x in (0, 3, 6)]
     )
@@ -142,7 +146,7 @@ def test_patch_zca_is_the_centre_of_each_whitened_patch():
     whitened = reference_zca(
         tiles, patches, 0.01, mirror=True, mean=tiles.mean((0, 2, 3))[:, None, None]
     )
-    expected = whitened[..., 1, 1].reshape(2, 4, 13, 3).transpose(0, 3, 1, 2)
+    expected = whitened[..., 1, 1].reshape(5, 4, width, 3).transpose(0, 3, 1, 2)
     step = PatchZCA(0.01, size=3).fit(fitted)
     assert error(step(other), expected) < 1e-5
     assert error(step.inverse(step(other)), unit(other)) < 1e-5

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
-from torch import nn
 
+from whitelight.datamodules.memory import MEMORY_FORMATS, in_format
 from whitelight.datamodules.sources.decoding import read_images
 from whitelight.datamodules.sources.tree import images_under
 
 from ..trained import TrainedRun
 
-BATCH_SIZE = 256
+BATCH_SIZE = 64
 
 
 def classify(run: TrainedRun, paths: Sequence[Path]) -> Iterator[tuple[str, float]]:
@@ -21,11 +21,14 @@ def classify(run: TrainedRun, paths: Sequence[Path]) -> Iterator[tuple[str, floa
     channels, height, width = run.image_shape
     if channels not in (1, 3):
         raise ValueError(f"This run takes {channels} channels, and image files have 1 or 3.")
-    model = nn.Sequential(run.preprocessor(), run.network()).eval()
+    layout = MEMORY_FORMATS[run.settings["memory_format"]]
+    preprocessor, network = run.preprocessor().eval(), run.network()
+    network.to(memory_format=layout)
     for start in range(0, len(paths), BATCH_SIZE):
         images = read_images(paths[start : start + BATCH_SIZE], channels, (height, width))
         with torch.inference_mode():
-            best = model(torch.from_numpy(images)).softmax(1).max(1)
+            batch = in_format(preprocessor(torch.from_numpy(images)), layout)
+            best = network(batch).softmax(1).max(1)
         for label, probability in zip(best.indices.tolist(), best.values.tolist(), strict=True):
             yield run.classes[label], probability
 

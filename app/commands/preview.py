@@ -100,7 +100,7 @@ def write_preview(data: Feed, out: Path) -> None:
         whitening = spectral[-1], (name_of(spectral[-1]), _filters(spectral[-1], data.shape))
     figure = preview_figure(steps, means, data.classes, whitening)
     with written_whole(out) as partial:
-        figure.savefig(partial, dpi=200, bbox_inches="tight")
+        figure.savefig(partial, dpi=200)
 
 
 def main(out: Path, overrides: list[str], config_dir: Path | None) -> None:

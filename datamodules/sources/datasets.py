@@ -59,12 +59,11 @@ class Datasets(Source):
         layout = self.layout
         if isinstance(_image_and_label(self.datasets["train"][0])[0], Image.Image):
             layout = "NCHW"
-            if all((images == images[:, :1]).all() for images, _ in pairs.values()):  # all grey
+            if all((image == image[:1]).all() for x, _ in pairs.values() for image in x):  # grey
                 pairs = {name: (images[:, :1], labels) for name, (images, labels) in pairs.items()}
         classes = self._class_names(pairs["train"][1])
-        return Arrays(**pairs, pixel_range=self.pixel_range, layout=layout, classes=classes).read(
-            cache
-        )
+        arrays = Arrays(**pairs, pixel_range=self.pixel_range, layout=layout, classes=classes)
+        return arrays.read(cache)
 
     def _class_names(self, labels: np.ndarray) -> list[str] | None:
         names = [getattr(dataset, "classes", None) for dataset in self.datasets.values()]
@@ -74,9 +73,9 @@ class Datasets(Source):
                 "For folders, sources.Folder matches the classes by name."
             )
         relabelled = getattr(self.datasets["train"], "target_transform", None) is not None
-        return (
-            None if names[0] is None or relabelled or labels.dtype.kind == "U" else list(names[0])
-        )
+        if names[0] is None or relabelled or labels.dtype.kind == "U":
+            return None
+        return list(names[0])
 
     def _read_item(self, name: str, index: int) -> tuple[np.ndarray, Any]:
         image, label = _image_and_label(self.datasets[name][index])
@@ -100,7 +99,7 @@ class Datasets(Source):
                     f"first is {first.dtype} {first.shape}. Pass `size` for Pillow images."
                 )
             images[index] = image
-            labels.append(np.asarray(label))
+            labels.append(label if isinstance(label, int | str) else np.asarray(label))
         for index in range(0, count, max(1, count // 32)):
             if not np.array_equal(self._read_item(name, index)[0], images[index], equal_nan=True):
                 raise ValueError(

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 from tqdm.auto import tqdm
 
 from .pixels import allocate
 
 MAX_PIXELS = 80_000_000
-FILES_PER_TASK = 64
 Size = tuple[int, int]
 
 
@@ -36,15 +35,18 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
 
 def to_array(image: Image.Image, channels: int, size: Size | None) -> np.ndarray:
     """(C, H, W), upright and on white. For `size` it is scaled to cover it, and cut centrally."""
-    image = ImageOps.exif_transpose(image)
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:  # else this would only copy it
+        image = ImageOps.exif_transpose(image)
     if image.mode == "F" or image.mode.startswith("I"):
         image = _to_eight_bits(image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert("L" if channels == 1 else "RGB")
+    if image.mode != (mode := "L" if channels == 1 else "RGB"):
+        image = image.convert(mode)
     if size and image.size != size[::-1]:
         image = ImageOps.fit(image, size[::-1], Image.Resampling.BILINEAR)
-    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+    values = np.frombuffer(image.tobytes(), np.uint8)  # quicker than np.asarray
+    return values.reshape(image.height, image.width, channels).transpose(2, 0, 1)
 
 
 def read_image(path: str | Path, channels: int, size: Size | None) -> np.ndarray:
@@ -58,12 +60,19 @@ def read_image(path: str | Path, channels: int, size: Size | None) -> np.ndarray
 
 
 def read_images(paths: Sequence[str | Path], channels: int, size: Size | None) -> np.ndarray:
-    """(N, C, H, W), decoded on all cores."""
+    """(N, C, H, W)."""
     shape = read_image(paths[0], channels, size).shape
     images = allocate((len(paths), *shape), np.uint8)
 
+    # Small files are mostly Python's work, at which threads only get in each other's way.
+    some = paths[:: 1 + len(paths) // 16]
+    threads = (
+        torch.get_num_threads() if np.mean([Path(p).stat().st_size for p in some]) > 4096 else 1
+    )
+    per_task = min(1 + len(paths) // (8 * threads), 64)
+
     def decode(start: int) -> int:
-        for index, path in enumerate(paths[start : start + FILES_PER_TASK], start):
+        for index, path in enumerate(paths[start : start + per_task], start):
             image = read_image(path, channels, size)
             if image.shape != shape:
                 raise ValueError(
@@ -74,7 +83,7 @@ def read_images(paths: Sequence[str | Path], channels: int, size: Size | None) -
         return index + 1 - start
 
     bar = tqdm(desc="Decoding", total=len(paths), leave=False, disable=None, delay=0.5)
-    with bar, ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        for done in pool.map(decode, range(0, len(paths), FILES_PER_TASK)):
+    with bar, ThreadPoolExecutor(threads) as pool:
+        for done in pool.map(decode, range(0, len(paths), per_task)):
             bar.update(done)
     return images

@@ -3,7 +3,9 @@
 import math
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from ..memory import free_memory
 
 LAYOUTS = ("NCHW", "NHWC", "NHW")
 Range = tuple[float, float]
+Result = TypeVar("Result")
 
 
 def allocate(shape: Sequence[int], dtype: DTypeLike) -> np.ndarray:
@@ -46,20 +49,23 @@ def channels_first(images: np.ndarray, layout: str, name: str) -> np.ndarray:
     return {"NCHW": images, "NHW": images[:, None], "NHWC": np.moveaxis(images, -1, 1)}[layout]
 
 
-def _chunks(images: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+def _each_chunk(work: Callable[[slice], Result], images: np.ndarray) -> Iterator[Result]:
+    """`work` on slices of the images that fit the CPU's cache, on all cores."""
     step = max(1, 2**18 // images[0].size)
-    return ((start, images[start : start + step]) for start in range(0, len(images), step))
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        yield from pool.map(work, (slice(n, n + step) for n in range(0, len(images), step)))
 
 
 def found_range(images: np.ndarray, name: str) -> Range:
-    low, high = math.inf, -math.inf
-    for start, chunk in _chunks(images):
-        ends = chunk.min().item(), chunk.max().item()
-        if not all(map(math.isfinite, ends)):
-            index = start + np.isfinite(chunk).all((1, 2, 3)).argmin()
+    def ends(rows: slice) -> Range:
+        low, high = images[rows].min().item(), images[rows].max().item()
+        if not (math.isfinite(low) and math.isfinite(high)):
+            index = rows.start + np.isfinite(images[rows]).all((1, 2, 3)).argmin()
             raise ValueError(f"Image {index} of the {name} split holds NaN or infinite values.")
-        low, high = min(low, ends[0]), max(high, ends[1])
-    return low, high
+        return low, high
+
+    lows, highs = zip(*_each_chunk(ends, images), strict=True)
+    return min(lows), max(highs)
 
 
 def usual_range(dtype: np.dtype, largest: float) -> Range:
@@ -87,26 +93,32 @@ def rescale(images: np.ndarray, pixel_range: Range) -> np.ndarray:
     # k/255 in floating point is off the 8-bit grid by a rounding error.
     precision = np.finfo(images.dtype).eps if images.dtype.kind == "f" else 0
     tolerance = 255 * max(float(precision) / 2, 5e-7)
-    result = allocate(images.shape, np.uint8)
-    for start, chunk in _chunks(images):
-        levels = (chunk.astype(np.float64) - low) * (255 / (high - low))
-        nearest = np.rint(levels)
-        if np.abs(levels - nearest).max() > tolerance:
-            break
-        result[start : start + len(chunk)] = nearest
-    else:
-        return result
-    result = allocate(images.shape, np.float32)
-    for start, chunk in _chunks(images):
-        result[start : start + len(chunk)] = ((chunk.astype(np.float64) - low) / (high - low)).clip(
-            0, 1
-        )
-    return result
+
+    def store_bytes(rows: slice) -> bool:
+        levels = np.subtract(images[rows], low, dtype=np.float64)
+        levels *= 255 / (high - low)
+        as_bytes[rows] = nearest = np.rint(levels)
+        levels -= nearest
+        return bool(max(levels.max(), -levels.min()) <= tolerance)
+
+    def store_floats(rows: slice) -> None:
+        values = images[rows]
+        if pixel_range != (0, 1):
+            values = np.subtract(values, low, dtype=np.float64) / (high - low)
+        as_floats[rows] = values.clip(0, 1)
+
+    as_bytes = allocate(images.shape, np.uint8)
+    if all(_each_chunk(store_bytes, images)):
+        return as_bytes
+    as_floats = allocate(images.shape, np.float32)
+    list(_each_chunk(store_floats, images))
+    return as_floats
 
 
 def as_tensor(images: np.ndarray) -> torch.Tensor:
     """Contiguous, unless it is memory-mapped: then it stays on disk as it is."""
-    if not isinstance(images, np.memmap) or min(images.strides) < 0:
-        images = np.ascontiguousarray(images)
+    if min(images.strides) < 0:  # which torch can't express
+        images = np.array(images, order="C")
     with warnings.catch_warnings(action="ignore"):  # about read-only arrays; we never write
-        return torch.from_numpy(images)
+        tensor = torch.from_numpy(images)
+    return tensor if isinstance(images, np.memmap) else tensor.contiguous()

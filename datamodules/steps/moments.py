@@ -36,10 +36,11 @@ def moments(batches: Iterable[Tensor], affine: Affine) -> Moments:
     # Sums about a point near the mean lose nothing to cancellation, and 128 makes uint8 int8.
     origin = first.new_full((size,), 128) if exact else first.flatten(1).double().mean(0)
     chunk_rows = min(max(2**24 // size, 2048), 2**16)
-    # A last column of ones makes the Gram matrix hold each value's sum too.
-    chunk = torch.empty(chunk_rows, size + 1, dtype=origin.dtype, device=device)
+    # A column of ones makes the Gram matrix hold each value's sum too.
+    padded = (size // 64 + 1) * 64 if size > 256 else size + 1  # products are faster on whole lines
+    chunk = torch.zeros(chunk_rows, padded, dtype=origin.dtype, device=device)
     chunk[:, size] = 1
-    sums = torch.zeros(size + 1, size + 1, dtype=torch.float64, device=device)
+    sums = torch.zeros(padded, padded, dtype=torch.float64, device=device)
     count = filled = 0
 
     def flush() -> None:

@@ -1,5 +1,6 @@
 """ZCA as a convolution, for images of any size."""
 
+import math
 from collections.abc import Iterable
 from functools import cache, partial
 from typing import Literal
@@ -8,17 +9,36 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..fastmath import has_float64
+from ..blocks import in_blocks
+from ..fastmath import full_precision, has_float64
 from ..linear import Affine, Product
 from .base import Operator, Shape, Statistics
 from .moments import moments
 from .spectral import SpectralStep, centre_for, centre_on, decompose, within_limits
 
 
-def _convolve(filters: Tensor, images: Tensor) -> Tensor:
-    padded = F.pad(images, [filters.shape[-1] // 2] * 4, mode="reflect")
-    # In the other format, oneDNN pads the few channels to 16, and takes up to ten times as long.
-    return F.conv2d(padded.contiguous(memory_format=torch.channels_last), filters)
+def _side_by_side(filters: Tensor, count: int) -> Tensor:
+    """Wider filters, whose output channels are those of `count` neighbouring pixels."""
+    return torch.cat([F.pad(filters, [shift, count - 1 - shift]) for shift in range(count)])
+
+
+def _convolve(filters: dict[int, Tensor], images: Tensor) -> Tensor:
+    """Kernels work on 16 channels at once and images have 3, so make up to 4 pixels in one go."""
+    _, channels, height, width = images.shape
+    count = math.gcd(width, max(filters))
+    padded = F.pad(images, [filters[1].shape[-1] // 2] * 4, mode="reflect")
+    padded = padded.contiguous(memory_format=torch.channels_last)  # the other is far slower
+    pixels = F.conv2d(padded, filters[count], stride=(1, count)).permute(0, 2, 3, 1)
+    return pixels.reshape(-1, height, width, channels).permute(0, 3, 1, 2)
+
+
+def _cosines(side: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The frequencies of a reflected line of pixels, the transform to them, and the one back."""
+    frequencies = torch.linspace(0, torch.pi, side, dtype=torch.float64)
+    back = torch.cos(torch.arange(side)[:, None] * frequencies)
+    weights = torch.ones(side, dtype=torch.float64)
+    weights[1:-1] = 2  # the reflection repeats all but the ends
+    return frequencies, weights[:, None] * back * weights / weights.sum(), back
 
 
 class PatchZCA(SpectralStep):
@@ -58,8 +78,11 @@ class PatchZCA(SpectralStep):
 
     def _tiles(self, images: Tensor) -> Tensor:
         self._check_sides(tuple(images.shape[1:]), self.size)
-        tiles = images.unfold(2, self.size, self.size).unfold(3, self.size, self.size)
-        return tiles.permute(0, 2, 3, 1, 4, 5).flatten(0, 2)
+        # Gathering by the tiles' pixel numbers is five times as fast as copying the tiles.
+        numbers = torch.arange(images[0].numel(), device=images.device).view(images.shape[1:])
+        tiles = numbers.unfold(1, self.size, self.size).unfold(2, self.size, self.size)
+        order = tiles.permute(1, 2, 0, 3, 4).flatten().expand(len(images), -1)
+        return images.flatten(1).gather(1, order).view(-1, images.shape[1], self.size, self.size)
 
     def _check_sides(self, shape: Shape, least: int) -> None:
         if min(shape[1:]) < least:
@@ -80,31 +103,30 @@ class PatchZCA(SpectralStep):
 
     def operator(self, device: torch.device, dtype: torch.dtype) -> Product:
         working = self.working_dtype(device, dtype)
-        convolution = partial(_convolve, self.filters().to(device, working))
-        return Product(Affine.of(device, working, centre=self.mean), convolution, dtype)
+        filters = self.filters().to(device, working)
+        convolution = partial(_convolve, {n: _side_by_side(filters, n) for n in (1, 2, 4)})
+        centring = Affine.of(device, working, centre=self.mean)
+        return Product(centring, convolution, dtype, blockwise=True)
 
     def inverse_operator(self, device: torch.device, dtype: torch.dtype) -> Operator:
-        """Reflected into a periodic image, the convolution is a C × C product at each frequency."""
-        solver = device if has_float64(device) else torch.device("cpu")
-        filters, mean = self.filters().to(solver), self.mean.to(solver)
-        offsets = torch.arange(filters.shape[-1], device=solver) - filters.shape[-1] // 2
+        """In a basis of cosines, the convolution is a C × C product at each frequency."""
+        solver = (device, torch.float64) if has_float64(device) else (device, dtype)
+        filters, mean = self.filters().cpu(), self.mean.to(*solver)
+        offsets = torch.arange(filters.shape[-1]) - filters.shape[-1] // 2
 
         @cache
         @torch.inference_mode(False)
-        def undo(height: int, width: int) -> Tensor:
-            rows = torch.fft.fftfreq(height, dtype=torch.float64, device=solver)
-            columns = torch.fft.rfftfreq(width, dtype=torch.float64, device=solver)
-            waves = [torch.cos(2 * torch.pi * axis[:, None] * offsets) for axis in (rows, columns)]
+        def matrices(height: int, width: int) -> list[Tensor]:
+            frequencies, there, back = zip(_cosines(height), _cosines(width), strict=True)
+            waves = [torch.cos(axis[:, None] * offsets) for axis in frequencies]
             response = torch.einsum("oiyx,hy,wx->hwoi", filters, *waves)
-            inverted: Tensor = torch.linalg.pinv(response, atol=1e-7 * float(response.abs().max()))
-            return inverted.permute(2, 3, 0, 1).contiguous()
+            undo = torch.linalg.pinv(response, atol=1e-7 * float(response.abs().max()))
+            return [m.to(*solver).contiguous() for m in (undo.permute(2, 3, 0, 1), *there, *back)]
 
-        def deconvolve(images: Tensor) -> Tensor:
-            height, width = images.shape[2:]
-            padding = [0, max(width - 2, 0), 0, max(height - 2, 0)]
-            periodic = F.pad(images.to(solver).double(), padding, mode="reflect")
-            spectrum = (undo(*periodic.shape[2:]) * torch.fft.rfft2(periodic)[:, None]).sum(2)
-            restored: Tensor = torch.fft.irfft2(spectrum, periodic.shape[2:])
-            return (restored[..., :height, :width] + mean).to(device, dtype)
+        def deconvolve(images: Tensor, rows: slice) -> Tensor:
+            undo, down, across, down_back, across_back = matrices(*images.shape[2:])
+            with full_precision(device):
+                spectrum = (undo * (down @ images.to(*solver) @ across.T)[:, None]).sum(2)
+                return (down_back @ spectrum @ across_back.T + mean).to(dtype)
 
-        return deconvolve
+        return partial(in_blocks, deconvolve)

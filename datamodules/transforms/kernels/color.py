@@ -6,9 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...blocks import in_blocks
 from ..chain import Chain, name_of, to_bytes
 from ..draws import Draws, send
 from ..registry import kernel
+from .shares import by_share
 
 
 def _check_channels(step: object, chain: Chain) -> None:
@@ -24,7 +26,7 @@ def _luma(images: Tensor) -> Tensor:
     return torch.mul(red, 0.2989).add_(green, alpha=0.587).add_(blue, alpha=0.114)
 
 
-def _grey(images: Tensor) -> Tensor:
+def _grey(images: Tensor, rows: object = None) -> Tensor:
     grey = _luma(images.float())
     return grey if images.is_floating_point() else to_bytes(grey)
 
@@ -33,7 +35,7 @@ def _grey(images: Tensor) -> Tensor:
 def grayscale(step: Any, chain: Chain) -> None:
     _check_channels(step, chain)
     channels = step.num_output_channels
-    chain.append(lambda images, _: _grey(images).expand(-1, channels, -1, -1), name_of(step))
+    chain.append(lambda x, _: in_blocks(_grey, x).expand(-1, channels, -1, -1), name_of(step))
 
 
 @kernel("RandomGrayscale")
@@ -41,10 +43,8 @@ def random_grayscale(step: Any, chain: Chain) -> None:
     _check_channels(step, chain)
 
     def op(images: Tensor, draws: Draws) -> Tensor:
-        chosen = np.flatnonzero(draws.rng.random(len(images)) < step.p)
-        rows = send(chosen, images.device, torch.int64)
-        grey = _grey(images.index_select(0, rows))
-        return images.index_copy(0, rows, grey.expand(-1, *images.shape[1:]))
+        ways = draws.rng.random(len(images)) < step.p
+        return by_share(images, ways, lambda grey, x, _: _grey(x).expand_as(x) if grey else x)
 
     chain.append(op, name_of(step))
 
@@ -112,7 +112,7 @@ def gaussian_noise(step: Any, chain: Chain) -> None:
     chain.to_floats()
 
     def op(images: Tensor, draws: Draws) -> Tensor:
-        noisy = torch.add(images, draws.normal_like(images), alpha=step.sigma).add_(step.mean)
+        noisy = draws.normal_like(images).mul_(step.sigma).add_(images).add_(step.mean)
         return noisy.clamp_(0, 1) if step.clip else noisy
 
     chain.append(op, name_of(step))

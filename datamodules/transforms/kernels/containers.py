@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ..chain import Chain, name_of
-from ..draws import Draws, send
+from ..draws import Draws
 from ..registry import flatten, kernel, kernel_for, walk
+from .shares import by_share
 
 
 def _all_have_kernels(step: Any) -> bool:
@@ -30,13 +30,13 @@ def _append_branches(chain: Chain, step: Any, options: list[Any], weights: list[
     chances = np.array(weights) / sum(weights)
 
     def op(images: Tensor, draws: Draws) -> Tensor:
-        taken, all_rows = draws.rng.choice(len(branches), len(images), p=chances), draws.rows
-        result = branches[0].sample.new_empty(len(images), *branches[0].shape)
-        for number in np.unique(taken):
-            chosen = np.flatnonzero(taken == number)
-            rows = send(chosen, images.device, torch.int64)
-            draws.rows = None if all_rows is None else all_rows[chosen]
-            result.index_copy_(0, rows, branches[number](images.index_select(0, rows), draws))
+        ways, all_rows = draws.rng.choice(len(branches), len(images), p=chances), draws.rows
+
+        def take(way: int, share: Tensor, rows: np.ndarray) -> Tensor:
+            draws.rows = None if all_rows is None else all_rows[rows]
+            return branches[way](share, draws)
+
+        result = by_share(images, ways, take)
         draws.rows = all_rows
         return result
 

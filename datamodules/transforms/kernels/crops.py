@@ -13,15 +13,16 @@ from ..chain import Chain, name_of
 from ..draws import Draws, send
 from ..extras import AlternatingFlip
 from ..registry import kernel
-from .gather import Lookup, append_map, clamp_inside, has_plain_fill
+from .gather import Lookup, Places, append_map, clamp_inside, has_plain_fill
+from .shares import by_share
 
 
 def _mirror(chain: Chain, chosen: np.ndarray, side: int, *, vertical: bool = False) -> Lookup:
     # |x − (side − 1)| is x's mirror, and |x − 0| is x.
     pivot = send(chosen * (side - 1), chain.device).view(-1, 1, 1)
     if vertical:
-        return lambda y, x: ((y - pivot).abs_(), x, None)
-    return lambda y, x: (y, (x - pivot).abs_(), None)
+        return lambda y, x, rows: ((y - pivot[rows]).abs_(), x, None)
+    return lambda y, x, rows: (y, (x - pivot[rows]).abs_(), None)
 
 
 @kernel("RandomHorizontalFlip", "RandomVerticalFlip")
@@ -33,13 +34,8 @@ def random_flip(step: Any, chain: Chain) -> None:
         return _mirror(chain, draws.rng.random(count) < step.p, side, vertical=vertical)
 
     def alone(images: Tensor, draws: Draws) -> Tensor:
-        chosen = np.flatnonzero(draws.rng.random(len(images)) < step.p)
-        rows = send(chosen, images.device, torch.int64)
-        flipped = images.index_select(0, rows).flip(2 if vertical else 3)
-        # Selecting whole rows copies them in blocks, and assigning to them goes byte by byte.
-        places = np.arange(len(images))
-        places[chosen] = len(images) + np.arange(len(chosen))
-        return torch.cat([images, flipped]).index_select(0, send(places, rows.device, rows.dtype))
+        ways, axis = draws.rng.random(len(images)) < step.p, 2 if vertical else 3
+        return by_share(images, ways, lambda flips, share, _: share.flip(axis) if flips else share)
 
     append_map(chain, step, draw, alone=alone)
 
@@ -90,12 +86,11 @@ def _append_window(
 
     def draw(draws: Draws, count: int) -> Lookup:
         low, high = zip(tops, lefts, strict=True)
-        top, left = low
         if not fixed:
-            corners = draws.rng.integers(low, high, (count, 2), endpoint=True)
-            top, left = send(corners, chain.device).T[..., None, None]
+            corners = send(draws.rng.integers(low, high, (count, 2), endpoint=True), chain.device)
 
-        def lookup(y: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        def lookup(y: Tensor, x: Tensor, rows: slice) -> Places:
+            top, left = low if fixed else corners[rows].T[..., None, None]
             y, x = y + top, x + left
             if not pads:
                 return y, x, None

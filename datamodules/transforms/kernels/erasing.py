@@ -11,14 +11,18 @@ from ..draws import Draws, send
 from ..extras import Cutout
 from ..registry import kernel
 from .boxes import draw_sides
-from .gather import Lookup, append_map
+from .gather import Lookup, Places, append_map
 
 
 def _cover(chain: Chain, corner: np.ndarray, sides: np.ndarray | int) -> Lookup:
     """Masks a rectangle in each image. `corner` and `sides` are (2, N), rows first."""
-    edges = np.concatenate([corner, corner + sides])
-    top, left, bottom, right = send(edges, chain.device)[..., None, None]
-    return lambda y, x: (y, x, ((y >= top) & (y < bottom)) & ((x >= left) & (x < right)))
+    edges = send(np.concatenate([corner, corner + sides]), chain.device)
+
+    def lookup(y: Tensor, x: Tensor, rows: slice) -> Places:
+        top, left, bottom, right = edges[:, rows, None, None]
+        return y, x, ((y >= top) & (y < bottom)) & ((x >= left) & (x < right))
+
+    return lookup
 
 
 @kernel(Cutout)
@@ -45,7 +49,7 @@ def random_erasing(step: Any, chain: Chain) -> None:
 
     def erase_with_noise(images: Tensor, draws: Draws) -> Tensor:
         y, x = (torch.arange(side, device=images.device) for side in (height, width))
-        mask = draw(draws, len(images))(y[:, None], x)[2]
+        _, _, mask = draw(draws, len(images))(y[:, None], x, slice(None))
         assert mask is not None
         return torch.where(mask[:, None], draws.normal_like(images), images)
 

@@ -2,17 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from ...blocks import in_blocks
 from ..chain import Chain, Op, name_of
 from ..draws import Draws
 
-# Takes the output's coordinates y and x, floats that broadcast to (N, H, W). Gives the input's,
-# always within the image, and a mask of the pixels to fill instead (None if there are none).
-Lookup = Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor | None]]
+# Coordinates y and x, floats that broadcast to (N, H, W), and a mask of pixels to fill instead.
+Places = tuple[Tensor, Tensor, Tensor | None]
+# For some rows of the batch, takes the output's y and x to the input's, always within the image.
+Lookup = Callable[[Tensor, Tensor, slice], Places]
 DrawLookup = Callable[[Draws, int], Lookup]
+
+
+def _take(images: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    count, channels, height, width = images.shape
+    # Convert while the coordinates are thin, or else once, where float32 counts exactly.
+    if x.shape != y.shape or height * width > 2**24:
+        y, x = y.long(), x.long()
+    index = torch.add(x, y, alpha=width).long()
+    pixels = images.flatten(2).gather(2, index.flatten(1)[:, None].expand(count, channels, -1))
+    return pixels.unflatten(2, index.shape[1:])  # type: ignore[no-any-return]
 
 
 @dataclass(eq=False)
@@ -30,23 +43,18 @@ class Gather:
     def __call__(self, images: Tensor, draws: Draws) -> Tensor:
         if self.alone:
             return self.alone(images, draws)
-        count, channels, height, width = images.shape
-        size = self.y.numel(), self.x.numel()
-        lookups = [(draw(draws, count), fill) for draw, fill in self.maps]
+        lookups = [(draw(draws, images.shape[0]), fill) for draw, fill in self.maps]
+        return in_blocks(partial(self._gather, lookups), images)
+
+    def _gather(
+        self, lookups: list[tuple[Lookup, Tensor | None]], images: Tensor, rows: slice
+    ) -> Tensor:
         y, x, fills = self.y, self.x, []
         for lookup, fill in reversed(lookups):
-            y, x, mask = lookup(y, x)
+            y, x, mask = lookup(y, x, rows)
             if mask is not None:
                 fills.append((mask[:, None], fill))
-        if y is not self.y or x is not self.x or size != (height, width):
-            # Convert while the coordinates are thin, or else once, where float32 counts exactly.
-            if x.shape != y.shape or height * width > 2**24:
-                y, x = y.long(), x.long()
-            index = torch.add(x, y, alpha=width).long().flatten(1)
-            images = images.flatten(2).gather(2, index[:, None].expand(count, channels, -1))
-            images = images.view(count, channels, *size)
-        else:
-            images = images.clone()
+        images = images.clone() if y is self.y and x is self.x else _take(images, y, x)
         for mask, fill in reversed(fills):
             # On the CPU this arithmetic is vectorized, and `where` is not.
             images *= (~mask).to(images.dtype)
@@ -69,7 +77,7 @@ def append_map(
     chain.append(Gather([(draw, fill)], y.view(1, -1, 1), x.view(1, 1, -1), alone), name_of(step))
 
 
-def clamp_inside(y: Tensor, x: Tensor, height: int, width: int) -> tuple[Tensor, Tensor, Tensor]:
+def clamp_inside(y: Tensor, x: Tensor, height: int, width: int) -> Places:
     """The nearest coordinates within the image, and the mask of those that were outside.
 
     It overwrites `y` and `x`: reusing their memory keeps the work in the CPU's cache.

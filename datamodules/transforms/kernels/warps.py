@@ -1,5 +1,6 @@
 """Rotations and affine maps: index maps for nearest neighbours, `grid_sample` for bilinear."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ...blocks import in_blocks
 from ..chain import Chain, name_of, to_bytes
 from ..draws import Draws, send
 from ..registry import kernel
@@ -61,12 +63,12 @@ def warp(step: Any, chain: Chain) -> None:
 
     def draw_nearest(draws: Draws, count: int) -> Lookup:
         to_x, to_y = send(_draw_matrices(step, size, draws, count), chain.device).unbind(1)
-        return lambda y, x: clamp_inside(
-            _apply(to_y, y, x).round_(), _apply(to_x, y, x).round_(), height, width
+        return lambda y, x, rows: clamp_inside(
+            _apply(to_y[rows], y, x).round_(), _apply(to_x[rows], y, x).round_(), height, width
         )
 
-    rows = torch.arange(height, device=chain.device).float().view(1, -1, 1)
-    columns = torch.arange(width, device=chain.device).float().view(1, 1, -1)
+    all_y = torch.arange(height, device=chain.device).float().view(1, -1, 1)
+    all_x = torch.arange(width, device=chain.device).float().view(1, 1, -1)
     mode = "nearest" if interpolation_of(step) == "nearest" else "bilinear"
 
     def coverage(grid: Tensor, side: int) -> Tensor:
@@ -78,9 +80,10 @@ def warp(step: Any, chain: Chain) -> None:
         matrices[..., 2] += [(1 - width) / 2, (1 - height) / 2]
         # As x + iy, one sum writes the grid with its two coordinates interleaved.
         to_grid = matrices[:, 0] * (2 / width) + matrices[:, 1] * (2j / height)
-        grid = torch.view_as_real(
-            _apply(send(to_grid, chain.device, torch.complex64), rows, columns)
-        )
+        return in_blocks(partial(sample, send(to_grid, chain.device, torch.complex64)), images)
+
+    def sample(to_grid: Tensor, images: Tensor, rows: slice) -> Tensor:
+        grid = torch.view_as_real(_apply(to_grid[rows], all_y, all_x))
         values = images.float()
         if mode == "nearest" and fill is not None:
             values = values - fill
@@ -88,8 +91,8 @@ def warp(step: Any, chain: Chain) -> None:
         if mode == "bilinear" and step.fill is not None:
             # torchvision fades the border into the fill, also into a fill of 0.
             covered = coverage(grid[..., 0], width).mul_(coverage(grid[..., 1], height))[:, None]
-            warped = (warped if fill is None else warped - fill) * covered
-        warped = warped if fill is None else warped + fill
+            warped = (warped if fill is None else warped.sub_(fill)).mul_(covered)
+        warped = warped if fill is None else warped.add_(fill)
         if images.is_floating_point():
             return warped
         return to_bytes(warped if mode == "nearest" else warped.round_())

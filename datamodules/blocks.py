@@ -1,0 +1,27 @@
+"""Working through a large batch a few images at a time, which keeps a CPU within its cache."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+VALUES_PER_THREAD = 2**19
+
+
+def in_blocks(work: Callable[[Tensor, slice], Tensor], images: Tensor) -> Tensor:
+    """`work(images[rows], rows)` for slices that cover the batch, joined.
+
+    The caller draws its parameters for the whole batch, so no result depends on the blocks.
+    """
+    size = max(1, VALUES_PER_THREAD // images.shape[1:].numel())
+    whole = not images.is_cpu or images.requires_grad or torch.compiler.is_compiling()
+    if whole or len(images) <= (size := size * torch.get_num_threads()):
+        return work(images, slice(None))
+    first = work(images[:size], slice(size))
+    layout = torch.contiguous_format if first.is_contiguous() else torch.channels_last
+    result = torch.empty(len(images), *first.shape[1:], dtype=first.dtype, memory_format=layout)
+    result[:size] = first
+    for start in range(size, len(images), size):
+        rows = slice(start, start + size)
+        result[rows] = work(images[rows], rows)
+    return result
