@@ -29,9 +29,10 @@ class AverageWeights(EMAWeightAveraging):
 
 
 def quiet_libraries() -> None:
-    """Hide what Lightning says on every run, and that no user can act on."""
+    """Hide what the libraries say on every run, and that no user can act on."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # "No CUDA runtime"
     warnings.filterwarnings("ignore", r".*LeafSpec.* is deprecated")
     warnings.filterwarnings("ignore", r".*WeightAveraging callback with a model that overrides")
     warnings.filterwarnings("ignore", r"Experiment logs directory .* exists and is not empty")
