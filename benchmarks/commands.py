@@ -1,5 +1,6 @@
 """Whole processes on CIFAR-10, from their start to their exit."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -17,17 +18,12 @@ from .harness import Row, race
 from .sources import write_folder
 
 FIRST_BATCH = """
-import sys, tempfile
+import sys
 from torchvision.transforms import v2
 from whitelight.datamodules import ZCA, ImageDataModule, Standardize, sources
-with tempfile.TemporaryDirectory() as empty:
-    data = ImageDataModule(
-        sources.CIFAR10(sys.argv[1]),
-        augment=[v2.RandomHorizontalFlip(), v2.RandomCrop(32, 4)],
-        preprocess=[Standardize(), ZCA()],
-        cache_dir=empty if "cold" in sys.argv else None,
-    )
-    next(data.batches("train"))
+augment, preprocess = [v2.RandomHorizontalFlip(), v2.RandomCrop(32, 4)], [Standardize(), ZCA()]
+data = ImageDataModule(sources.CIFAR10(sys.argv[1]), augment=augment, preprocess=preprocess)
+next(data.batches("train"))
 """
 # A child's peak starts at its parent's size, so a small process in between reports it.
 PEAK = """
@@ -37,73 +33,60 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
-def _run(*words: object) -> bytes:
-    return subprocess.run(list(map(str, words)), check=True, capture_output=True).stdout
+Command = list[object]
+Peer = tuple[str, Command, float | None]  # its name, its command, and our target
 
 
-def _peak_megabytes(command: list[object]) -> float:
-    peak = int(_run(sys.executable, "-c", PEAK, *command))
-    return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
+def _run(command: Command, *, cold: bool = False) -> bytes:
+    with tempfile.TemporaryDirectory() as empty:
+        environment = os.environ | ({"WHITELIGHT_CACHE": empty} if cold else {})
+        return subprocess.check_output(list(map(str, command)), env=environment)
+
+
+def _script(*words: object) -> Peer:
+    return "a script by hand", [sys.executable, by_hand.__file__, *words], 2
+
+
+def _importing(modules: str) -> Peer:
+    return f"`import {modules}`", [sys.executable, "-c", f"import {modules}"], None
+
+
+def _row(name: str, ours: Command, peer: Peer, *, cold: bool = False) -> Row:
+    peer_name, theirs, target = peer
+    peak = int(_run([sys.executable, "-c", PEAK, *ours], cold=cold))  # also fills the cache
+    seconds = race(partial(_run, ours, cold=cold), partial(_run, theirs), rounds=3, warm=False)
+    megabytes = peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
+    return Row(name + ", cold" * cold, seconds[0], peer_name, seconds[1], target, megabytes)
 
 
 def commands(source: sources.Source, device: torch.device) -> Iterator[Row]:
-    """Caches are warm unless it says cold. Without a peer, imports are the baseline."""
-    root, python, scripts = source.root.resolve(), sys.executable, Path(sys.executable).parent
-    whitelight, data = scripts / "whitelight", f"data_dir={root}"
+    """Both sides have their fit stored, unless it says cold. Each row uses earlier rows' files."""
+    root, scripts = source.root.resolve(), Path(sys.executable).parent
+    first_batch, data = [sys.executable, "-c", FIRST_BATCH, root], f"data_dir={root}"
     one_step = [
         *(scripts / "whitelight-train", data, "hydra.run.dir=run", "trainer.max_steps=1"),
         *("trainer.limit_val_batches=0", "trainer.limit_test_batches=1"),
     ]
 
-    def script(*words: object) -> tuple[str, list[object], float]:
-        return "a script by hand", [python, by_hand.__file__, *words], 2
-
-    def importing(modules: str) -> tuple[str, list[object], None]:
-        return f"`import {modules}`", [python, "-c", f"import {modules}"], None
+    def command(name: str, *words: object, peer: Peer, note: str = "", cold: bool = False) -> Row:
+        return _row(f"`{name}`{note}", [scripts / "whitelight", name, *words], peer, cold=cold)
 
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         write_folder(Path("images"), source.load().splits["train"].images[:5000], 32, "png")
         files = sorted(Path("images").rglob("*.png"))
-        first_batch = [python, "-c", FIRST_BATCH, root]
-        cases = {  # in an order in which each finds its files
-            "to the first batch, cold": (
-                [*first_batch, "cold"],
-                script("fit_and_first_batch", root),
-            ),
-            "to the first batch": (first_batch, script("first_batch", root)),
-            "`whitelight-train`, one step": (one_step, importing("lightning, torchvision")),
-            "`--help`": ([whitelight, "--help"], importing("torch")),
-            "`preview`": (
-                [whitelight, "preview", "p.png", "--force", data],
-                importing("torchvision, matplotlib.figure"),
-            ),
-            "`export-data`": (
-                [whitelight, "export-data", "d.npz", "--force", data],
-                script("export_data", root),
-            ),
-            "`export-stats`": (
-                [whitelight, "export-stats", "s.npz", "--force", data],
-                script("fit", root),
-            ),
-            "`export-model`": (
-                [whitelight, "export-model", "run", "m.pt2", "--force"],
-                importing("torchvision"),
-            ),
-            "`predict`, 1 file": (
-                [whitelight, "predict", "run", files[0]],
-                script("predict", "m.pt2", files[0]),
-            ),
-            "`predict`, 5,000 files": (
-                [whitelight, "predict", "run", *files],
-                script("predict", "m.pt2", *files),
-            ),
-            "`report`": (
-                [whitelight, "report", "run"],
-                importing("matplotlib.figure, scipy.special"),
-            ),
-        }
-        for name, (ours, (peer, theirs, target)) in cases.items():
-            megabytes = _peak_megabytes(ours)  # which also fills the cache
-            works = partial(_run, *ours), partial(_run, *theirs)
-            seconds, peer_seconds = race(*works, rounds=3, warm=False)
-            yield Row(name, seconds, peer, peer_seconds, target, megabytes)
+        frameworks = _importing("lightning, torchvision")
+        drawing = _importing("torchvision, matplotlib.figure")
+        yield _row("first batch", first_batch, _script("fit_and_first_batch", root), cold=True)
+        yield _row("first batch", first_batch, _script("first_batch", root))
+        yield _row("`whitelight-train`, one step", one_step, frameworks)
+        yield command("--help", peer=_importing("torch"))
+        yield command("preview", "p.png", "--force", data, peer=drawing)
+        yield command("export-data", "d.npz", "--force", data, peer=_script("export_data", root))
+        yield command(
+            "export-stats", "s.npz", "--force", data, peer=_script("fit", root), cold=True
+        )
+        yield command("export-model", "run", "m.pt2", "--force", peer=_importing("torchvision"))
+        for some in (files[:1], files):
+            peer = _script("predict", "m.pt2", *some)
+            yield command("predict", "run", *some, peer=peer, note=f", {len(some):,} of 32×32")
+        yield command("report", "run", peer=_importing("matplotlib.figure, scipy.special"))

@@ -14,13 +14,14 @@ from whitelight.datamodules import PCA, ZCA, ImageDataModule, PatchZCA, Standard
 
 from .harness import Row, Work, compare, peak_megabytes, race
 from .inputs import pixels, shape_name
-from .machine import decomposing, moving, multiplying
+from .machine import fitting, moving, multiplying
 from .peers import rotate_flip_crop, scikit_learn_pca
 
 
 def fits(source: sources.Source, device: torch.device) -> Iterator[Row]:
     """From 50,000 images in memory until batches can be served. Peers get ready floats."""
-    on_cpu, floats = device.type == "cpu", source.load().splits["train"].images.flatten(1) / 255
+    images = source.load().splits["train"].images
+    on_cpu, floats = device.type == "cpu", images.flatten(1) / 255
     resident, sizes = floats.to(device), (0.1 + n / 100 for n in count())
 
     def setup(cache: str | None, *before: object, augment: object = (), **options: object) -> None:
@@ -47,7 +48,7 @@ def fits(source: sources.Source, device: torch.device) -> Iterator[Row]:
         works[sklearn] = partial(scikit_learn_pca, floats)
         works[kornia] = lambda: ZCAWhitening().fit(resident)
         seconds = dict(zip(works, race(*works.values(), rounds=3, warm=False), strict=True))
-    halves, full = (2 * decomposing(1536), decomposing(3072)) if on_cpu else (None, None)
+    halves, full = (fitting(images.to(device), mirror=both) for both in (True, False))
     for name, peer, target, ideal in (
         (mirror, sklearn, 2.5 if on_cpu else 10, halves),
         (plain, kornia, 3 if on_cpu else 2, full),
@@ -84,8 +85,9 @@ def fit_sizes(source: sources.Source, device: torch.device) -> Iterator[Row]:
     ):
         images = pixels(number, shape, kind).to(device)
         name = f"`{type(step).__name__}`, {number:,} of {shape_name(shape)}, {kind}"
-        peers = [_peer_fit(step, images)]
-        yield compare(name, partial(step.fit, images), peers, device, rounds=3, warm=False)
+        ours, peers = partial(step.fit, images), [_peer_fit(step, images)]
+        ideal = None if step.any_size else fitting(images, mirror=isinstance(step, ZCA))
+        yield compare(name, ours, peers, device, ideal_seconds=ideal, rounds=3, warm=False)
 
 
 def inverses(source: sources.Source, device: torch.device) -> Iterator[Row]:

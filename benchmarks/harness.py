@@ -99,6 +99,13 @@ def compare(
     return Row(name, seconds, peer, peer_seconds, target, megabytes, ideal_seconds)
 
 
+def with_peak(measure: Callable[[], float], device: torch.device) -> tuple[float, float | None]:
+    """The seconds that `measure` reports, and its peak memory, from one call."""
+    seconds = []
+    megabytes = peak_megabytes(lambda: seconds.append(measure()), device)
+    return seconds[0], megabytes
+
+
 def peak_megabytes(work: Work, device: torch.device) -> float | None:
     """The most memory that `work` holds beyond what was held before it."""
     if device.type == "cuda":

@@ -10,17 +10,13 @@ import torch
 from whitelight.datamodules import ZCA, ImageDataModule, Standardize, sources
 
 from .batches import batch_row
-from .harness import Row, once, peak_megabytes
+from .harness import Row, once, with_peak
 from .inputs import as_source, pixels
 from .peers import rotate_flip_crop, scikit_learn_pca
 
 
 def _first_fit(data: ImageDataModule, device: torch.device) -> tuple[float, float | None]:
-    seconds = []
-    memory = peak_megabytes(
-        lambda: seconds.append(once(lambda: data.batches("train", device))), device
-    )
-    return seconds[0], memory
+    return with_peak(lambda: once(lambda: data.batches("train", device)), device)
 
 
 def limits(source: sources.Source, device: torch.device) -> Iterator[Row]:

@@ -1,11 +1,11 @@
 """This machine's measured limits, as the seconds that some work would take at them."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
 
-from whitelight.datamodules.fastmath import Linear, full_precision
+from whitelight.datamodules.fastmath import INT8, Linear, full_precision
 
 from .harness import race
 
@@ -36,8 +36,24 @@ def moving(size: int, device: torch.device) -> float:
 
 
 @cache
-def decomposing(size: int) -> float:
-    """LAPACK's float64 eigendecomposition of one covariance of that size."""
+def _decomposing(size: int) -> float:
     rows = np.random.default_rng(0).random((size, size))
     covariance = rows @ rows.T
     return race(lambda: np.linalg.eigh(covariance), rounds=3, warm=False)[0]
+
+
+@cache
+def _sums_a_second(as_integers: bool) -> float:
+    square = torch.randint(-128, 128, (3072, 3072), dtype=torch.int8)
+    doubles = square.double().numpy()
+    work = partial(torch._int_mm, square, square) if as_integers else lambda: doubles @ doubles
+    return 3072**3 / race(work, rounds=3, warm=False)[0]
+
+
+def fitting(images: torch.Tensor, *, mirror: bool) -> float | None:
+    """Half a Gram matrix at the pace of one large product, and LAPACK's float64 decomposition."""
+    if not images.is_cpu:
+        return None
+    size, blocks = images[0].numel(), 2 if mirror else 1
+    summing = images.numel() * size / 2 / _sums_a_second(INT8 and images.dtype == torch.uint8)
+    return summing + blocks * _decomposing(size // blocks)

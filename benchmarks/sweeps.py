@@ -16,7 +16,7 @@ from lightning.pytorch import Callback
 from whitelight import train
 from whitelight.datamodules import sources
 
-from .harness import Row
+from .harness import Row, peak_megabytes
 
 EVENTS: list[tuple[float, int]] = []
 
@@ -29,7 +29,7 @@ class Clock(Callback):
 
 
 def sweep(source: sources.Source, device: torch.device) -> Iterator[Row]:
-    """50 jobs of one step. From one test to the next training; memory gained since job 10."""
+    """50 jobs of one step. A start is the time from one job's test to the next one's training."""
     with tempfile.TemporaryDirectory() as scratch:
         arguments = [
             *("train.py", "-m", f"hydra.sweep.dir={scratch}", f"data_dir={source.root}"),
@@ -39,16 +39,10 @@ def sweep(source: sources.Source, device: torch.device) -> Iterator[Row]:
         ]
         EVENTS[:] = [(time.perf_counter(), 0)]
         with mock.patch.object(sys, "argv", arguments), redirect_stdout(StringIO()):
-            train.main()
+            peak = peak_megabytes(train.main, device)
     times, memory = zip(*EVENTS, strict=True)
     first, *later = (start - end for end, start in zip(times[::2], times[1::2], strict=False))
     gained = (statistics.median(memory[-10:]) - statistics.median(memory[15:25])) / 1e6
-    yield Row(
-        "a later job's start, median",
-        statistics.median(later),
-        "the first job's",
-        first,
-        None,
-        gained,
-    )
-    yield Row("a later job's start, slowest", max(later), "one second", 1, 1)
+    name = f"a later job's start, median ({gained:+.0f} MB since job 10)"
+    yield Row(name, statistics.median(later), "the first job's", first, None, peak)
+    yield Row("a later job's start, slowest", max(later), "one second", 1, 1, peak)

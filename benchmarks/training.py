@@ -22,7 +22,7 @@ from whitelight.app.trainer import build_classifier, build_trainer, pick_precisi
 from whitelight.datamodules import ImageDataModule, sources
 from whitelight.models import Muon, networks
 
-from .harness import Row, once
+from .harness import Row, once, with_peak
 
 
 class StepClock(Callback):
@@ -92,19 +92,14 @@ def _kornia_step(
 
 def _bare_step(settings: dict, source: sources.Source, device: torch.device) -> float:
     """A loop over one ready batch, plus the time that our batches take by themselves."""
-    data, classifier, clock = (
-        build_data(ImageDataModule, settings, source),
-        build_classifier(settings),
-        StepClock(),
-    )
+    data = build_data(ImageDataModule, settings, source)
+    classifier, clock = build_classifier(settings), StepClock()
     data.memory_format = torch.channels_last
     batches = data.batches("train", device)
     images, labels = next(batches)
     classifier.build(data.shape, 10)
-    network, optimizer = (
-        classifier.network.to(device, memory_format=torch.channels_last),
-        classifier.configure_optimizers(),
-    )
+    network = classifier.network.to(device, memory_format=torch.channels_last)
+    optimizer = classifier.configure_optimizers()
     half = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}.get(pick_precision(settings))
     for _ in range(settings["trainer"]["max_steps"]):
         with torch.autocast(device.type, half, enabled=half is not None):
@@ -128,15 +123,11 @@ def epochs(source: sources.Source, device: torch.device) -> Iterator[Row]:
     ]
     turns = [[work() for work in works] for _ in range(3)]
     ours, bare, default, equal = map(statistics.median, zip(*turns, strict=True))
-    yield Row("step", ours, "Lightning and kornia, their defaults", default, 2)
-    yield Row("step", ours, "Lightning and kornia, our precision and format", equal)
-    yield Row(
-        "step",
-        ours,
-        "a bare loop, plus our batches",
-        bare,
-        1 / (1.05 if device.type == "cpu" else 1.1),
-    )
+    _, memory = with_peak(works[0], device)
+    overhead = 1.05 if device.type == "cpu" else 1.1
+    yield Row("step", ours, "Lightning and kornia, their defaults", default, 2, memory)
+    yield Row("step", ours, "Lightning and kornia, our precision and format", equal, None, memory)
+    yield Row("step", ours, "a bare loop, plus our batches", bare, 1 / overhead, memory)
 
 
 def formats(source: sources.Source, device: torch.device) -> Iterator[Row]:
@@ -147,12 +138,11 @@ def formats(source: sources.Source, device: torch.device) -> Iterator[Row]:
         overrides = [*f"model={model}".split(), "batch_size=64"]
         steps = 10 if device.type == "cpu" and model != "linear" else 100
         auto = _settings(device, steps, "memory_format=auto", *overrides)
-        seconds = _our_step(auto, source)
+        seconds, memory = with_peak(partial(_our_step, auto, source), device)
         other = "contiguous" if auto["memory_format"] == "channels_last" else "channels_last"
         peer = _our_step(_settings(device, steps, f"memory_format={other}", *overrides), source)
-        yield Row(
-            f"{model.split('=')[-1]}: {auto['memory_format']}", seconds, other, peer, 1 / 1.05
-        )
+        name = f"{model.split('=')[-1]}: {auto['memory_format']}"
+        yield Row(name, seconds, other, peer, 1 / 1.05, memory)
 
 
 def record(source: sources.Source, device: torch.device) -> Iterator[Row]:
