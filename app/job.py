@@ -110,12 +110,14 @@ def _resumed(settings: Settings, overrides: list[str]) -> Settings:
     keys = set(keys_of(overrides))
     for_trainer = {key.split(".")[1] for key in keys if key.startswith("trainer.")}
     if all(key in ("resume", "cache_dir") or key.startswith("trainer.") for key in keys):
-        check_harmless(saved, remedy="repeat the run's overrides")
         trainer = {key: value for key, value in saved["trainer"].items() if key not in for_trainer}
         trainer |= {key: value for key, value in settings["trainer"].items() if key in for_trainer}
-        return (
-            saved | {key: settings[key] for key in ("resume", "cache_dir")} | {"trainer": trainer}
-        )
+        saved |= {key: settings[key] for key in ("resume", "cache_dir")} | {"trainer": trainer}
+        # What this command's own config says too needs no trust.
+        added = {key: value for key, value in saved.items() if value != settings.get(key)}
+        added["trainer"] = [v for key, v in trainer.items() if v != settings["trainer"].get(key)]
+        check_harmless(added, remedy="repeat the run's overrides")
+        return saved
     # The DataModule compares the data and the steps itself.
     training = ("model", "optimizer", "schedule", "label_smoothing", "resize", "average_weights")
     try:

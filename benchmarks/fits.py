@@ -97,7 +97,8 @@ def inverses(source: sources.Source, device: torch.device) -> Iterator[Row]:
     matrix, filters = torch.rand(3072, 3072, device=device), torch.rand(3, 3, 5, 5, device=device)
     product = "one product", lambda: torch.addmm(matrix[0], images.flatten(1), matrix)
     scaling = "multiply and add", lambda: images * filters[0, :, :1, :1] + filters[1, :, :1, :1]
-    convolution = "one 5×5 convolution", lambda: F.conv2d(large, filters, padding=2)
+    channels_last = large.contiguous(memory_format=torch.channels_last)
+    convolution = "one 5×5 convolution", lambda: F.conv2d(channels_last, filters, padding=2)
     for step, batch, peer, target, ideal in (
         (ZCA(mirror=True), images, product, 2, multiplying(256 * 3072**2 / 2, device)),
         (PCA(), images, product, 2, multiplying(256 * 3072**2, device)),

@@ -30,7 +30,8 @@ def kornia_pipelines(
     def pipeline(augment: torch.nn.Module, pixels: Tensor) -> Tensor:
         images = (augment(pixels / 255) - centre) / spread
         if patches:
-            return F.conv2d(F.pad(images, [2] * 4, "reflect"), filters)
+            padded = F.pad(images, [2] * 4, "reflect")
+            return F.conv2d(padded.contiguous(memory_format=torch.channels_last), filters)
         return ((images.flatten(1) - mean) @ matrix).view(images.shape)
 
     turn_and_flip = K.RandomRotation(30, resample="nearest", p=1), K.RandomHorizontalFlip()

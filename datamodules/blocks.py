@@ -8,14 +8,20 @@ from torch import Tensor
 VALUES_PER_THREAD = 2**19
 
 
+def is_captured() -> bool:
+    """Whether a graph is being recorded, in which a choice by size would hold for all sizes."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+
+
 def in_blocks(work: Callable[[Tensor, slice], Tensor], images: Tensor) -> Tensor:
     """`work(images[rows], rows)` for slices that cover the batch, joined.
 
     The caller draws its parameters for the whole batch, so no result depends on the blocks.
     """
-    size = max(1, VALUES_PER_THREAD // images.shape[1:].numel())
-    whole = not images.is_cpu or images.requires_grad or torch.compiler.is_compiling()
-    if whole or len(images) <= (size := size * torch.get_num_threads()):
+    if not images.is_cpu or images.requires_grad or is_captured():
+        return work(images, slice(None))
+    size = max(1, VALUES_PER_THREAD // images.shape[1:].numel()) * torch.get_num_threads()
+    if len(images) <= size:
         return work(images, slice(None))
     first = work(images[:size], slice(size))
     layout = torch.contiguous_format if first.is_contiguous() else torch.channels_last

@@ -1,3 +1,4 @@
+import itertools
 import os
 import struct
 import unicodedata
@@ -80,6 +81,8 @@ def test_a_tree_as_people_keep_it(tmp_path):
         "{split}2017/{name}",
         "photos/{split}/{name}",
         "{name}/{split}",
+        "{name}/{split}ing_set",
+        "birds-{split}/{name}",
     ],
 )
 def test_splits_as_people_name_and_nest_them(pattern, tmp_path):
@@ -91,10 +94,20 @@ def test_splits_as_people_name_and_nest_them(pattern, tmp_path):
     assert (data.classes, labels) == (["cat", "dog"], {"train": [0, 1], "test": [1]})
 
 
-def test_a_class_may_have_a_splits_word_in_its_name_and_folders_within(tmp_path):
-    for path in ("train_station/day/1.png", "test_tube/1.png", "valley/day/1.png"):
-        put(tmp_path / path)
-    assert sources.Folder(tmp_path).load().classes == ["test_tube", "train_station", "valley"]
+@pytest.mark.parametrize(
+    ("classes", "within"),
+    [
+        (["bullet_train", "test_tube"], ["day", "night"]),
+        (["cat", "latest", "test_tube", "train_station", "valley"], ["images"]),
+        (["car", "train"], ["", "@eaDir"]),
+        (["land", "sea"], ["train", "bus"]),
+    ],
+)
+def test_a_splits_word_alone_makes_no_split(classes, within, tmp_path):
+    for name, inner in itertools.product(classes, within):
+        put(tmp_path / name / inner / "1.png")
+    data = sources.Folder(tmp_path).load()
+    assert (data.classes, list(data.splits)) == (classes, ["train"])
 
 
 @pytest.mark.parametrize(
@@ -109,9 +122,25 @@ def test_a_class_spelled_two_ways_is_refused(trained, tested, tmp_path):
 
 
 def test_a_class_may_be_missing_from_training(tmp_path):
-    for path in ("train/1", "train/10", "test/-1", "test/100"):
+    for path in (
+        "train/1",
+        "train/10",
+        "train/1.5",
+        "train/can",
+        "test/-1",
+        "test/1.05",
+        "test/cane",
+    ):
         put(tmp_path / path / "1.png")
-    assert sources.Folder(tmp_path).load().classes == ["-1", "1", "10", "100"]
+    assert sources.Folder(tmp_path).load().classes == [
+        "-1",
+        "1",
+        "1.05",
+        "1.5",
+        "10",
+        "can",
+        "cane",
+    ]
 
 
 def test_a_class_may_be_called_train(tmp_path):
@@ -161,9 +190,12 @@ def test_a_broken_image_is_named(damage, cause, tmp_path):
         ([], "no folders with images"),
         (["1.png", "a/1.png"], "has no class"),
         (["a/1.png"], "single class"),
-        (["train/a/1.png", "extra/a/1.png"], "either class folders"),
-        (["seg_train/a/1.png", "seg_test/a/1.png", "seg_pred/1.png"], "either class folders"),
-        (["val/a/1.png", "test/a/1.png"], "either class folders"),
+        (["train/a/1.png", "extra/a/1.png"], "one train folder"),
+        (["seg_train/a/1.png", "seg_test/a/1.png", "seg_pred/1.png"], "one train folder"),
+        (["a/train/1.png", "a/test/1.png", "b/test/1.png"], "one train folder"),
+        (["a/train/1.png", "a/test/1.png", "b/1.png"], "has no class"),
+        (["train_images/a/1.png", "train_images/b/1.png", "test_images/1.png"], "has no class"),
+        (["val/a/1.png", "test/a/1.png"], "one train folder"),
         (["train/a/1.png", "train/b/1.png", "test/1.png"], "has no class"),
     ],
 )

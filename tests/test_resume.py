@@ -76,6 +76,14 @@ def test_a_run_goes_on_for_longer_with_its_own_settings(unbroken, tmp_path):
     assert saved_step(tmp_path) == saved_step(unbroken) // 3 * 4
 
 
+def test_a_foreign_class_is_built_only_if_the_command_names_it_again(tmp_path):
+    timer = "+trainer.callbacks=[{_target_:lightning.pytorch.callbacks.Timer}]"
+    first = train(tmp_path, "data=digits", "model=linear", timer)
+    with pytest.raises(SystemExit, match=r"would run .*Timer"):
+        train(tmp_path, f"resume={tmp_path}", "trainer.devices=1")
+    assert train(tmp_path, f"resume={tmp_path}", timer)["test_loss"] == first["test_loss"]
+
+
 def test_resuming_a_finished_run_changes_nothing(unbroken, tmp_path):
     assert train(tmp_path, f"resume={unbroken}")["test_loss"] == read_metrics(unbroken)["test_loss"]
     assert same_weights(weights(tmp_path), weights(unbroken))

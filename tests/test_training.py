@@ -4,6 +4,7 @@ import csv
 import shutil
 from contextlib import nullcontext
 from copy import deepcopy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,6 +25,7 @@ from helpers import (
 
 from whitelight.app import formats
 from whitelight.app.build import build_data
+from whitelight.app.overrides import for_hydra
 from whitelight.app.settings import compose
 from whitelight.datamodules import ImageDataModule
 from whitelight.models.networks import cnn
@@ -181,7 +183,9 @@ def test_a_new_run_keeps_a_copy_of_the_earlier_one_in_its_folder(tmp_path):
     assert read_metrics(copy)["test_loss"] == first["test_loss"]
 
 
-@pytest.mark.parametrize("name", ["données", "photos (old)", "l'été [2]", "写真", "a=b#c"])
+@pytest.mark.parametrize(
+    "name", ["données", "photos (old)", "l'été [2]", "写真", "a=b#c", "Cats, Dogs"]
+)
 def test_a_path_needs_no_quotes_for_hydra(name, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("HOME", str(tmp_path))
     np.savez(tmp_path / f"{name}.npz", x_train=pictures(40), y_train=["b", "a"] * 20)
@@ -189,6 +193,16 @@ def test_a_path_needs_no_quotes_for_hydra(name, tmp_path, monkeypatch, capsys):
     assert compose(overrides)["data"]["path"] == f"{tmp_path}/{name}.npz"
     assert train(tmp_path / name, *overrides)["train_count"] == 36
     assert "36 train, 4 val images of 8×8×3 in 2 classes: a, b\n" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["2024_01", "1.10", "[raw]", "true", "a,b", "plain"])
+def test_a_path_is_never_read_as_another_kind_of_value(name):
+    assert Path(compose(["data=folder", f"data.path={name}"])["data"]["path"]).name == name
+
+
+def test_a_sweep_over_paths_stays_one():
+    words = ["data.path=é,2024_01", "data_dir=a,'b,c'", "model.drop_path=0.1,0.2", "-m"]
+    assert for_hydra(words) == ["-m", "data.path='é','2024_01'", *words[1:3]]
 
 
 def test_a_test_split_of_other_classes_is_refused(tmp_path):

@@ -152,6 +152,21 @@ def test_patch_zca_is_the_centre_of_each_whitened_patch(width, block, monkeypatc
     assert error(step.inverse(step(other)), unit(other)) < 1e-5
 
 
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.trace")
+@pytest.mark.parametrize("capture", ["compile", "export", "trace"])
+def test_a_captured_patch_zca_takes_other_sizes(capture, monkeypatch):
+    monkeypatch.setattr(blocks, "VALUES_PER_THREAD", 1)
+    step = PatchZCA().fit(pictures(200))
+    example, other = pictures(9, (3, 16, 16)) / 255, pictures(14, (3, 20, 21)) / 255
+    expected, any_size = step(other), [dict.fromkeys([0, 2, 3], torch.export.Dim.DYNAMIC)]
+    captured = {
+        "compile": lambda: torch.compile(step, backend="eager", fullgraph=True, dynamic=True),
+        "export": lambda: torch.export.export(step, (example,), dynamic_shapes=any_size).module(),
+        "trace": lambda: torch.jit.trace(step, example),
+    }[capture]()
+    assert error(captured(other), expected) < 1e-5
+
+
 def test_a_pipeline_follows_a_refit():
     zca, images = ZCA().fit(pictures(300)), pictures(300, seed=1)
     pipeline = Pipeline([zca])

@@ -18,8 +18,13 @@ class Split:
 
 
 def _bare(name: str) -> str:
-    """Without case, separators, leading zeros or a plural's ending."""
-    return re.sub(r"[\s_]|(?<=\w)-|(?<!\d)0+(?=\d)|(?<=..)[es]+$", "", name.casefold())
+    """Without case, separators or leading zeros."""
+    return re.sub(r"[\s_]|(?<=\w)-|(?<![\d.])0+(?=\d)", "", name.casefold())
+
+
+def _spellings(name: str) -> set[str]:
+    bare = _bare(name)
+    return {bare, f"{bare}s", f"{bare}es", bare.removesuffix("s"), bare.removesuffix("es")}
 
 
 @dataclass
@@ -64,10 +69,10 @@ class Data:
             here = self.classes_in(split)
             missing = {_bare(name): name for name in trained - here}
             for name in sorted(here - trained):
-                if _bare(name) in missing:
+                if same := _spellings(name) & missing.keys():
                     raise ValueError(
                         f"The class {name!r} of the {split} split is called "
-                        f"{missing[_bare(name)]!r} in the train split. Give it one name."
+                        f"{missing[min(same)]!r} in the train split. Give it one name."
                     )
 
 

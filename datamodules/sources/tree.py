@@ -3,7 +3,8 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 # HEIC and JPEG XL need a Pillow plug-in: listed, they get an error instead of being left out.
@@ -11,7 +12,11 @@ SUFFIXES = (
     *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".jxl"),
     *(".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
 )
-SPLIT_WORDS = {"train": "train(ing)?", "val": "val(id(ation)?)?", "test": "test(ing)?"}
+SPLIT_WORD = re.compile(
+    r"(?<![a-z])(?:(?P<train>train(?:ing)?)|(?P<val>val(?:id(?:ation)?)?)|(?P<test>test(?:ing)?))"
+    r"(?=(?:set|data)*(?![a-z]))"
+)
+FILLER = re.compile(r"(set|data|split|images?|imgs?|files|folder|dir)*")
 
 Entry = os.DirEntry[str]
 Folders = dict[str, str]  # paths by name
@@ -48,49 +53,51 @@ def _subfolders(folder: str | Path) -> Folders:
     return named
 
 
-def _inner_names(folder: str) -> set[str]:
-    with os.scandir(folder) as found:
-        return {entry.name for entry in found if entry.is_dir() and entry.name[0] != "."}
+def _inner_names(folder: str) -> list[str]:
+    return [entry.name for entry in _visible(folder) if entry.is_dir()]
 
 
-def _split_of(name: str, *, loosely: bool = False) -> str | None:
-    """Loosely, the word may stand among others, as in seg_train, TestSet or val2017."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name) if loosely else [name]
-    ending = "(set|data)?" if loosely else ""
-    for split, pattern in SPLIT_WORDS.items():
-        if any(re.fullmatch(pattern + ending, word.lower()) for word in words):
-            return split
-    return None
+def _splits_among(names: Iterable[str]) -> dict[str, str]:
+    """The split that each name stands for, if any.
 
-
-def _are_splits(folders: Folders) -> bool:
-    """A class may be called train or test_tube too, so what the folders hold counts as well."""
-    inner = {name: _inner_names(path) for name, path in folders.items()}
-    if all(map(_split_of, folders)) or any(_split_of(name) and inner[name] for name in folders):
-        return True
-    loose = {name: _split_of(name, loosely=True) for name in folders if inner[name]}
-    return {"train"} < set(loose.values()) - {None}
+    Beside the split's word, a name may have filler (training_set) or what another split's name has
+    too (birds_train, birds_test). So bullet_train and test_tube are classes.
+    """
+    found = {}
+    for name in names:
+        words = "_".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]", name)).lower()
+        if match := SPLIT_WORD.search(words):
+            found[name] = str(match.lastgroup), SPLIT_WORD.sub("", words).replace("_", "")
+    rests = Counter(rest for _, rest in found.values())
+    return {
+        name: split
+        for name, (split, rest) in found.items()
+        if FILLER.fullmatch(rest) or rests[rest] > 1
+    }
 
 
 def _by_split(parent: str | Path, folders: Folders) -> Folders:
-    splits = {_split_of(name, loosely=True): path for name, path in folders.items()}
-    if None in splits or "train" not in splits or len(splits) < len(folders):
+    splits = {split: folders[name] for name, split in _splits_among(folders).items()}
+    if "train" not in splits or len(splits) < len(folders):
         raise ValueError(
-            f"{parent} holds {', '.join(folders)}. It must hold either class folders, "
-            "or train with at most one val and one test folder."
+            f"{parent} holds {', '.join(folders)}. Where there are splits, there must be one train "
+            "folder, at most one val and one test folder, and no other beside them."
         )
-    return {split: path for split, path in splits.items() if split}
+    return splits
 
 
 def class_folders(root: Path) -> dict[str, Folders]:
     """For each split, the folder of each class."""
     folders = _subfolders(root)
-    if _are_splits(folders):
+    inner = {name: _inner_names(path) for name, path in folders.items()}
+    splits = _splits_among(folders)
+    # A class may be called train too, but then it has no folders within.
+    if len(splits) == len(folders) or any(inner[name] for name in splits):
         return {split: _subfolders(path) for split, path in _by_split(root, folders).items()}
-    if not all("train" in map(_split_of, _inner_names(path)) for path in folders.values()):
+    if all(len(set(_splits_among(names).values())) < 2 for names in inner.values()):
         return {"train": folders}
     tree: dict[str, Folders] = {}  # the splits lie within the classes
     for name, path in folders.items():
-        for split, inner in _by_split(path, _subfolders(path)).items():
-            tree.setdefault(split, {})[name] = inner
+        for split, folder in _by_split(path, _subfolders(path)).items():
+            tree.setdefault(split, {})[name] = folder
     return tree

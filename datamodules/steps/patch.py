@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..blocks import in_blocks
+from ..blocks import in_blocks, is_captured
 from ..fastmath import full_precision, has_float64
 from ..linear import Affine, Product
 from .base import Operator, Shape, Statistics
@@ -24,10 +24,12 @@ def _side_by_side(filters: Tensor, count: int) -> Tensor:
 
 def _convolve(filters: dict[int, Tensor], images: Tensor) -> Tensor:
     """Kernels work on 16 channels at once and images have 3, so make up to 4 pixels in one go."""
-    _, channels, height, width = images.shape
-    count = math.gcd(width, max(filters))
     padded = F.pad(images, [filters[1].shape[-1] // 2] * 4, mode="reflect")
     padded = padded.contiguous(memory_format=torch.channels_last)  # the other is far slower
+    if is_captured():
+        return F.conv2d(padded, filters[1])
+    _, channels, height, width = images.shape
+    count = math.gcd(width, max(filters))
     pixels = F.conv2d(padded, filters[count], stride=(1, count)).permute(0, 2, 3, 1)
     return pixels.reshape(-1, height, width, channels).permute(0, 3, 1, 2)
 
