@@ -40,7 +40,8 @@ Peer = tuple[str, Command, float | None]  # its name, its command, and our targe
 def _run(command: Command, *, cold: bool = False) -> bytes:
     with tempfile.TemporaryDirectory() as empty:
         environment = os.environ | ({"WHITELIGHT_CACHE": empty} if cold else {})
-        return subprocess.check_output(list(map(str, command)), env=environment)
+        words = list(map(str, command))
+        return subprocess.run(words, env=environment, check=True, capture_output=True).stdout
 
 
 def _script(*words: object) -> Peer:

@@ -18,21 +18,15 @@ def _products_a_second(device: torch.device) -> float:
         return 1024 * 1536**2 / race(lambda: product(rows))[0]
 
 
-@cache
-def _bytes_a_second(device: torch.device) -> float:
-    source = torch.rand(2**26, device=device)  # too large for the caches
-    target = torch.empty_like(source)
-    return 2 * source.nbytes / race(lambda: target.copy_(source))[0]
-
-
 def multiplying(products: float, device: torch.device) -> float:
     """That many float32 multiply-adds, at the pace of one large matrix product."""
     return products / _products_a_second(device)
 
 
 def moving(size: int, device: torch.device) -> float:
-    """Reading or writing that many bytes, at the pace of one large copy."""
-    return size / _bytes_a_second(device)
+    """Reading or writing that many bytes, in one plain copy, which caches help as much."""
+    source = torch.rand(size // 8, device=device)
+    return race(partial(torch.empty_like(source).copy_, source))[0]
 
 
 @cache

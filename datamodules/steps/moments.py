@@ -37,7 +37,7 @@ def moments(batches: Iterable[Tensor], affine: Affine) -> Moments:
     origin = first.new_full((size,), 128) if exact else first.flatten(1).double().mean(0)
     chunk_rows = min(max(2**24 // size, 2048), 2**16)
     # A column of ones makes the Gram matrix hold each value's sum too.
-    padded = (size // 64 + 1) * 64 if size > 256 else size + 1  # products are faster on whole lines
+    padded = (size // 64 + 1) * 64 if exact and size > 256 else size + 1  # to whole cache lines
     chunk = torch.zeros(chunk_rows, padded, dtype=origin.dtype, device=device)
     chunk[:, size] = 1
     sums = torch.zeros(padded, padded, dtype=torch.float64, device=device)
