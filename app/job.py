@@ -78,11 +78,10 @@ def _run(
         metrics: Metrics = json.loads(results.read_bytes())
         return metrics
     if is_first_rank():
+        resumed = settings["resume"] and find_checkpoint(settings["resume"])
         if not (folder / LAST).exists():  # else it stays until this run replaces the checkpoint
             write_text(folder / "config.yaml", config)
-        elif not (
-            settings["resume"] and find_checkpoint(settings["resume"]).samefile(folder / LAST)
-        ):
+        elif not (resumed and resumed.samefile(folder / LAST)):
             _keep_earlier_run(folder)
         write_text(folder / "job.json", json.dumps(record))
     return run_on_all_ranks(settings, folder, source)

@@ -100,6 +100,8 @@ def test_splits_as_people_name_and_nest_them(pattern, tmp_path):
         (["bullet_train", "test_tube"], ["day", "night"]),
         (["cat", "latest", "test_tube", "train_station", "valley"], ["images"]),
         (["car", "train"], ["", "@eaDir"]),
+        (["test1", "test2"], [""]),
+        (["invalid", "valid"], [""]),
         (["land", "sea"], ["train", "bus"]),
     ],
 )

@@ -35,6 +35,7 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
 
 def to_array(image: Image.Image, channels: int, size: Size | None) -> np.ndarray:
     """(C, H, W), upright and on white. For `size` it is scaled to cover it, and cut centrally."""
+    image.load()  # only then are its mode and size final
     if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:  # else this would only copy it
         image = ImageOps.exif_transpose(image)
     if image.mode == "F" or image.mode.startswith("I"):
@@ -65,10 +66,8 @@ def read_images(paths: Sequence[str | Path], channels: int, size: Size | None) -
     images = allocate((len(paths), *shape), np.uint8)
 
     # Small files are mostly Python's work, at which threads only get in each other's way.
-    some = paths[:: 1 + len(paths) // 16]
-    threads = (
-        torch.get_num_threads() if np.mean([Path(p).stat().st_size for p in some]) > 4096 else 1
-    )
+    usual_bytes = np.mean([Path(path).stat().st_size for path in paths[:: 1 + len(paths) // 16]])
+    threads = torch.get_num_threads() if usual_bytes > 4096 else 1
     per_task = min(1 + len(paths) // (8 * threads), 64)
 
     def decode(start: int) -> int:

@@ -12,6 +12,7 @@ SUFFIXES = (
     *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".jxl"),
     *(".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
 )
+# The word, within a name whose words are joined by underscores. It may run on, as in trainset.
 SPLIT_WORD = re.compile(
     r"(?<![a-z])(?:(?P<train>train(?:ing)?)|(?P<val>val(?:id(?:ation)?)?)|(?P<test>test(?:ing)?))"
     r"(?=(?:set|data)*(?![a-z]))"
@@ -92,7 +93,7 @@ def class_folders(root: Path) -> dict[str, Folders]:
     inner = {name: _inner_names(path) for name, path in folders.items()}
     splits = _splits_among(folders)
     # A class may be called train too, but then it has no folders within.
-    if len(splits) == len(folders) or any(inner[name] for name in splits):
+    if len(set(splits.values())) == len(folders) or any(inner[name] for name in splits):
         return {split: _subfolders(path) for split, path in _by_split(root, folders).items()}
     if all(len(set(_splits_among(names).values())) < 2 for names in inner.values()):
         return {"train": folders}
