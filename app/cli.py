@@ -35,6 +35,7 @@ COMMANDS = {
     "report": ("rebuild a sweep's table and plot", "folders --output"),
     "cache": ("list or clear the cache", "action --cache-dir"),
 }
+# Known here, so that a wrong one is refused before the imports.
 SUFFIXES = {
     "preview": (".png", ".pdf", ".svg"),
     "export-data": (".npz",),

@@ -103,20 +103,25 @@ def _shared_source(data: str) -> sources.Source:
     return build_source({"data": json.loads(data)})
 
 
+def _own_settings(saved: Settings, settings: Settings, keys: set[str]) -> Settings:
+    """`saved`, with this command's paths and the `trainer.*` that it overrides."""
+    overridden = {key.split(".")[1] for key in keys if key.startswith("trainer.")}
+    trainer = {key: value for key, value in saved["trainer"].items() if key not in overridden}
+    trainer |= {key: value for key, value in settings["trainer"].items() if key in overridden}
+    merged = saved | {key: settings[key] for key in ("resume", "cache_dir")} | {"trainer": trainer}
+    # What this command's own config says too needs no trust.
+    added = {key: value for key, value in merged.items() if value != settings.get(key)}
+    added["trainer"] = [v for key, v in trainer.items() if v != settings["trainer"].get(key)]
+    check_harmless(added, remedy="repeat the run's overrides")
+    return merged
+
+
 def _resumed(settings: Settings, overrides: list[str]) -> Settings:
     """The run's own settings, if the overrides only say how to go on. Else both must agree."""
     saved: Settings = read_checkpoint(settings["resume"])["whitelight"]["settings"]
     keys = set(keys_of(overrides))
-    for_trainer = {key.split(".")[1] for key in keys if key.startswith("trainer.")}
     if all(key in ("resume", "cache_dir") or key.startswith("trainer.") for key in keys):
-        trainer = {key: value for key, value in saved["trainer"].items() if key not in for_trainer}
-        trainer |= {key: value for key, value in settings["trainer"].items() if key in for_trainer}
-        saved |= {key: settings[key] for key in ("resume", "cache_dir")} | {"trainer": trainer}
-        # What this command's own config says too needs no trust.
-        added = {key: value for key, value in saved.items() if value != settings.get(key)}
-        added["trainer"] = [v for key, v in trainer.items() if v != settings["trainer"].get(key)]
-        check_harmless(added, remedy="repeat the run's overrides")
-        return saved
+        return _own_settings(saved, settings, keys)
     # The DataModule compares the data and the steps itself.
     training = ("model", "optimizer", "schedule", "label_smoothing", "resize", "average_weights")
     try:

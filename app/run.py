@@ -29,8 +29,9 @@ Metrics = dict[str, Any]
 
 
 def check_classes(data: sources.Data) -> None:
+    trained = data.splits["train"].labels.unique()
     for name, split in data.splits.items():
-        unseen = ~torch.isin(split.labels, data.splits["train"].labels.unique())
+        unseen = ~torch.isin(split.labels, trained)
         if unseen.float().mean() > 0.5:
             raise ValueError(
                 f"Most {name} images are in classes that have no training image, such as "

@@ -16,6 +16,7 @@ from .settings import Settings
 class TrainedRun:
     def __init__(self, run: Path, *, trust: bool = False) -> None:
         checkpoint = read_checkpoint(run)
+        # No command logs, and checking the logger's class would import Lightning.
         self.settings: Settings = checkpoint["whitelight"]["settings"] | {"logger": {}}
         if not trust:
             check_harmless(self.settings, remedy="pass --trust")

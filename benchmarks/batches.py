@@ -54,10 +54,7 @@ def batches(source: sources.Source, device: torch.device) -> Iterator[Row]:
 def batch_row(data: ImageDataModule, kind: str, device: torch.device) -> Row:
     """`data` trains on all its images, and ends in the whitening step."""
     images, step = data.source.load().splits["train"].images, data.recipe.preprocess[-1]
-    shape, count = (
-        tuple(images.shape[1:]),
-        min(len(images) // data.batch_size, 4 if data.batch_size > 1 else 64),
-    )
+    shape, count = tuple(images.shape[1:]), 4 if data.batch_size > 1 else 64
     parts = images[: count * data.batch_size].to(device).split(data.batch_size)
     pipelines = kornia_pipelines(shape, device, patches=isinstance(step, PatchZCA))
     per_value = {ZCA: images[0].numel() / 2, PCA: images[0].numel(), PatchZCA: shape[0] * 25}

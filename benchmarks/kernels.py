@@ -81,11 +81,8 @@ def _kernel_rows(images: torch.Tensor) -> Iterator[Row]:
         ours = partial(Pipeline(steps), images)
         label = "`x / 255`" if name == "ToDtype" else "kornia"
         works = [(label, lambda peer=peer: peer(images / 255)) for peer in peers]
-        target = (
-            (5 if name == "flip and crop" and images.shape[2] == 32 else 2)
-            if device.type == "cpu"
-            else None
-        )
+        goal = 5 if (name, images.shape[2]) == ("flip and crop", 32) else 2
+        target = goal if device.type == "cpu" else None
         ideal = moving(images.nbytes + ours().nbytes, device)
         yield compare(name, ours, works, device, target=target, ideal_seconds=ideal)
 

@@ -22,7 +22,7 @@ from whitelight.app.trainer import build_classifier, build_trainer, pick_precisi
 from whitelight.datamodules import ImageDataModule, sources
 from whitelight.models import Muon, networks
 
-from .harness import Row, once, with_peak
+from .harness import Row, once, peak_megabytes, with_peak
 
 
 class StepClock(Callback):
@@ -123,7 +123,7 @@ def epochs(source: sources.Source, device: torch.device) -> Iterator[Row]:
     ]
     turns = [[work() for work in works] for _ in range(3)]
     ours, bare, default, equal = map(statistics.median, zip(*turns, strict=True))
-    _, memory = with_peak(works[0], device)
+    memory = peak_megabytes(works[0], device)
     overhead = 1.05 if device.type == "cpu" else 1.1
     yield Row("step", ours, "Lightning and kornia, their defaults", default, 2, memory)
     yield Row("step", ours, "Lightning and kornia, our precision and format", equal, None, memory)

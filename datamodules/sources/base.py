@@ -59,14 +59,14 @@ class Data:
             )
         self._check_spellings()
 
-    def classes_in(self, split: str) -> set[str]:
+    def _classes_in(self, split: str) -> set[str]:
         return {self.classes[label] for label in self.splits[split].labels.unique().tolist()}
 
     def _check_spellings(self) -> None:
         """As two classes, train/cat and test/Cats would give an accuracy that means nothing."""
-        trained = self.classes_in("train")
-        for split in self.splits:
-            here = self.classes_in(split)
+        present = {split: self._classes_in(split) for split in self.splits}
+        trained = present.pop("train")
+        for split, here in present.items():
             missing = {_bare(name): name for name in trained - here}
             for name in sorted(here - trained):
                 if same := _spellings(name) & missing.keys():

@@ -62,8 +62,9 @@ def read_image(path: str | Path, channels: int, size: Size | None) -> np.ndarray
 
 def read_images(paths: Sequence[str | Path], channels: int, size: Size | None) -> np.ndarray:
     """(N, C, H, W)."""
-    shape = read_image(paths[0], channels, size).shape
-    images = allocate((len(paths), *shape), np.uint8)
+    first = read_image(paths[0], channels, size)
+    shape, images = first.shape, allocate((len(paths), *first.shape), np.uint8)
+    images[0] = first
 
     # Small files are mostly Python's work, at which threads only get in each other's way.
     usual_bytes = np.mean([Path(path).stat().st_size for path in paths[:: 1 + len(paths) // 16]])
@@ -81,8 +82,8 @@ def read_images(paths: Sequence[str | Path], channels: int, size: Size | None) -
             images[index] = image
         return index + 1 - start
 
-    bar = tqdm(desc="Decoding", total=len(paths), leave=False, disable=None, delay=0.5)
+    bar = tqdm(desc="Decoding", total=len(paths), initial=1, leave=False, disable=None, delay=0.5)
     with bar, ThreadPoolExecutor(threads) as pool:
-        for done in pool.map(decode, range(0, len(paths), per_task)):
+        for done in pool.map(decode, range(1, len(paths), per_task)):
             bar.update(done)
     return images

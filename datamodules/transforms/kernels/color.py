@@ -90,6 +90,7 @@ def color_jitter(step: Any, chain: Chain) -> None:
         values = images.to(torch.float32, copy=True)
         factors = [draws.uniform(getattr(step, change), count) for change in changes]
         # Each image has its own order, so in each round a share of the batch takes each change.
+        # Writing the shares back in place is faster here than `by_share`, which copies each round.
         for taken in draws.rng.random((len(changes), count)).argsort(0):
             for number, change in enumerate(changes):
                 chosen = np.flatnonzero(taken == number)
