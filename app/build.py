@@ -10,8 +10,8 @@ from hydra.utils import instantiate
 from torch import nn
 
 from whitelight.datamodules import Standardize, sources
-from whitelight.datamodules.cache import Cache
-from whitelight.datamodules.feed import Feed
+from whitelight.datamodules.loading.server import Feed
+from whitelight.datamodules.storage.cache import Cache
 
 from .overrides import keys_of
 from .settings import Settings, blamed_on

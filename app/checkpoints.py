@@ -15,7 +15,7 @@ LAST = Path("checkpoints", "last.ckpt")
 # packages, since finding it runs an import. And what it leads to must be defined in one of the
 # modules beside that package, since a module also holds whatever it has imported.
 HARMLESS = {
-    "whitelight.datamodules.": ("sources.", "steps.", "transforms.extras"),
+    "whitelight.datamodules.": ("sources.", "whitening.", "transforms.extras"),
     "whitelight.models.": ("",),
     "torchvision.transforms.": ("",),
     "torch.optim.": ("",),

@@ -12,7 +12,7 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor, nn
 
-from whitelight.datamodules.memory import MEMORY_FORMATS, in_format
+from whitelight.datamodules.ops.devices import MEMORY_FORMATS, in_format
 
 from .settings import Settings
 

@@ -19,8 +19,8 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from omegaconf import DictConfig
 
 from whitelight.datamodules import sources
-from whitelight.datamodules.files import write_text, written_whole
-from whitelight.datamodules.saved_state import check_resumable
+from whitelight.datamodules.loading.saved_state import check_resumable
+from whitelight.datamodules.storage.atomic import write_text, written_whole
 
 from .build import build_source, skip_second_whitening
 from .checkpoints import LAST, check_harmless, find_checkpoint, read_checkpoint

@@ -7,7 +7,7 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from whitelight.datamodules.files import write_text, written_whole
+from whitelight.datamodules.storage.atomic import write_text, written_whole
 
 from .checkpoints import FORMAT_VERSION, LAST, Checkpoint
 from .settings import Settings, as_yaml

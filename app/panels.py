@@ -8,7 +8,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from torch import Tensor
 
-from whitelight.datamodules.steps.spectral import SpectralStep
+from whitelight.datamodules.whitening.spectral import SpectralStep
 
 COLUMNS = 10
 Row = tuple[str, Tensor]  # a label, and images in 0–1

@@ -12,7 +12,7 @@ import torch
 from lightning.pytorch import Trainer
 
 from whitelight.datamodules import ImageDataModule, sources
-from whitelight.datamodules.files import write_text
+from whitelight.datamodules.storage.atomic import write_text
 from whitelight.models import Classifier, NothingToTrainError
 
 from .build import build_data, build_source

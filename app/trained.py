@@ -5,8 +5,8 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from whitelight.datamodules import Pipeline
-from whitelight.datamodules.recipe import Recipe
-from whitelight.datamodules.saved_state import check_version
+from whitelight.datamodules.loading.saved_state import check_version
+from whitelight.datamodules.loading.transform_lists import Recipe
 
 from .build import build_network, build_steps
 from .checkpoints import check_harmless, read_checkpoint

@@ -5,7 +5,7 @@ from functools import cache, partial
 import numpy as np
 import torch
 
-from whitelight.datamodules.fastmath import INT8, Linear, full_precision
+from whitelight.datamodules.ops.matmul import INT8, Linear, full_precision
 
 from .harness import race
 

@@ -16,7 +16,7 @@ from torchvision.transforms import v2
 from torchvision.transforms.v2.functional import pil_to_tensor, to_pil_image
 
 from whitelight.datamodules import sources
-from whitelight.datamodules.cache import Cache
+from whitelight.datamodules.storage.cache import Cache
 
 from .by_hand import read_cifar
 from .harness import Row, Work, compare, drain

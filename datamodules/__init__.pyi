@@ -1,8 +1,16 @@
 from . import sources
 from .datamodule import ImageDataModule
 from .presets import preset
-from .steps import PCA, ZCA, ContrastNormalize, FittedStep, PatchZCA, Standardize, StoredWhitening
 from .transforms import AlternatingFlip, Batched, Cutout, PerImage, Pipeline
+from .whitening import (
+    PCA,
+    ZCA,
+    ContrastNormalize,
+    FittedStep,
+    PatchZCA,
+    Standardize,
+    StoredWhitening,
+)
 
 __all__ = [
     "PCA",

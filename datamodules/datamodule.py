@@ -5,10 +5,16 @@ from typing import Any
 import torch
 from lightning.pytorch import LightningDataModule
 
-from .arguments import resolve_device
-from .batching import Loader, Ticket
-from .feed import Feed
-from .saved_state import STATE_VERSION, check_resumable, check_same_steps, check_version, describe
+from .loading.epochs import Loader, Ticket
+from .loading.saved_state import (
+    STATE_VERSION,
+    check_resumable,
+    check_same_steps,
+    check_version,
+    describe,
+)
+from .loading.server import Feed
+from .ops.arguments import resolve_device
 
 
 class ImageDataModule(Feed, LightningDataModule):

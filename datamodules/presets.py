@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from . import steps
+from . import whitening
 
 PAPERS = (
     *("frepo", "keras", "kip", "kornia", "mean_teacher", "mtt", "myrtle", "pylearn2"),
@@ -19,7 +19,7 @@ def preset(name: str) -> dict[str, Any]:
         raise ValueError(f"There is no preset {name!r}. Choose from {', '.join(PAPERS)}.")
     config = yaml.safe_load((files("whitelight.conf") / "preprocess" / f"{name}.yaml").read_bytes())
     preprocess = [
-        getattr(steps, settings.pop("_target_").rpartition(".")[2])(**settings)
+        getattr(whitening, settings.pop("_target_").rpartition(".")[2])(**settings)
         for settings in config["preprocess"].values()
     ]
     return {"preprocess": preprocess, "augment_first": config["augment_first"]}

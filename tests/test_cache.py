@@ -16,7 +16,7 @@ FIT = """
 import logging, sys
 from helpers import toy_source
 from whitelight.datamodules import ZCA, ImageDataModule
-from whitelight.datamodules.fingerprints import digest
+from whitelight.datamodules.storage.fingerprints import digest
 logging.basicConfig(level=logging.INFO)
 data = ImageDataModule(toy_source(2000, (3, 16, 16)), preprocess=[ZCA()], cache_dir=sys.argv[1])
 {before}

@@ -274,7 +274,7 @@ def test_a_checkpoint_runs_no_code(runs, tmp_path):
         whitelight("test", tmp_path / "pickle.ckpt")
     for target in (
         "builtins.open",
-        "whitelight.datamodules.cache.Path",
+        "whitelight.datamodules.storage.cache.Path",
         "torch.optim.sgd.torch.save",
     ):
         checkpoint["whitelight"]["settings"]["preprocess"]["x"] = {

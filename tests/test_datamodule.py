@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torchvision.transforms import v2
 
 from whitelight.datamodules import ZCA, AlternatingFlip, ImageDataModule, Standardize, sources
-from whitelight.datamodules.holdout import stratified_split
+from whitelight.datamodules.loading.holdout import stratified_split
 
 AUGMENT = [v2.RandomRotation(30), v2.RandomHorizontalFlip(), v2.RandomCrop(8, padding=2)]
 

@@ -18,8 +18,8 @@ from whitelight.datamodules import (
     Cutout,
     FittedStep,
     Pipeline,
-    blocks,
 )
+from whitelight.datamodules.ops import blocks
 from whitelight.datamodules.transforms.draws import Draws
 from whitelight.datamodules.transforms.pipeline import finish, start_chain
 from whitelight.datamodules.transforms.registry import KERNELS, walk

@@ -7,9 +7,10 @@ from helpers import error, pictures, reference_standardize, reference_zca, unit
 from hypothesis import given
 from hypothesis import strategies as st
 
-from whitelight.datamodules import PCA, ZCA, PatchZCA, Pipeline, Standardize, blocks, fastmath
-from whitelight.datamodules.linear import Affine
-from whitelight.datamodules.steps.moments import moments
+from whitelight.datamodules import PCA, ZCA, PatchZCA, Pipeline, Standardize
+from whitelight.datamodules.ops import blocks, matmul
+from whitelight.datamodules.ops.affine import Affine
+from whitelight.datamodules.whitening.moments import moments
 
 SHAPES = [(3, 8, 8), (1, 7, 9), (3, 5, 12), (2, 6, 1)]
 
@@ -60,8 +61,8 @@ def test_plain_paths_agree_with_the_private_operators(mirror, monkeypatch):
     images = pictures(700, (3, 12, 13))
     fast = ZCA(1e-3, mirror=mirror).fit(images)
     expected = fast(images)
-    monkeypatch.setattr(fastmath, "ONEDNN", False)
-    monkeypatch.setattr(fastmath, "INT8", False)
+    monkeypatch.setattr(matmul, "ONEDNN", False)
+    monkeypatch.setattr(matmul, "INT8", False)
     plain = ZCA(1e-3, mirror=mirror).fit(images)
     assert torch.equal(plain.eigenvalues, fast.eigenvalues)  # the sums are exact on both
     assert error(plain(images), expected) < 1e-5

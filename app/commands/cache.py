@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from whitelight.datamodules.cache import Cache
+from whitelight.datamodules.storage.cache import Cache
 
 
 def main(action: str, cache_dir: Path | None) -> None:

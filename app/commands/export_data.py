@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from whitelight.datamodules.feed import Feed
-from whitelight.datamodules.files import written_whole
+from whitelight.datamodules.loading.server import Feed
 from whitelight.datamodules.sources.arrays import EXPORT_VERSION
+from whitelight.datamodules.storage.atomic import written_whole
 
 from ..build import configured_feed
 from ..settings import compose

@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from whitelight.datamodules.files import written_whole
-from whitelight.datamodules.transforms.chain import Chain, probe_images
+from whitelight.datamodules.storage.atomic import written_whole
+from whitelight.datamodules.transforms.compiled import Chain, probe_images
 from whitelight.datamodules.transforms.draws import Draws
 
 from ..trained import TrainedRun

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import torch
 
-from whitelight.datamodules.feed import Feed
-from whitelight.datamodules.files import written_whole
-from whitelight.datamodules.linear import Affine, Product
-from whitelight.datamodules.steps.matrix_files import PIXELS, write_matrix_file
-from whitelight.datamodules.steps.spectral import MAX_VALUES
-from whitelight.datamodules.transforms.chain import Chain
+from whitelight.datamodules.loading.server import Feed
+from whitelight.datamodules.ops.affine import Affine, Product
+from whitelight.datamodules.storage.atomic import written_whole
+from whitelight.datamodules.transforms.compiled import Chain
 from whitelight.datamodules.transforms.draws import Draws
+from whitelight.datamodules.whitening.matrix_files import PIXELS, write_matrix_file
+from whitelight.datamodules.whitening.spectral import MAX_VALUES
 
 from ..build import configured_feed
 from ..settings import compose

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from whitelight.datamodules.memory import MEMORY_FORMATS, in_format
+from whitelight.datamodules.ops.devices import MEMORY_FORMATS, in_format
 from whitelight.datamodules.sources.decoding import read_images
 from whitelight.datamodules.sources.tree import images_under
 

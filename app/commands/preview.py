@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from whitelight.datamodules import PCA, FittedStep
-from whitelight.datamodules.feed import Feed
-from whitelight.datamodules.files import written_whole
-from whitelight.datamodules.steps.spectral import SpectralStep
-from whitelight.datamodules.transforms.chain import name_of
+from whitelight.datamodules.loading.server import Feed
+from whitelight.datamodules.storage.atomic import written_whole
+from whitelight.datamodules.transforms.compiled import name_of
 from whitelight.datamodules.transforms.draws import Draws
 from whitelight.datamodules.transforms.pipeline import finish, start_chain
 from whitelight.datamodules.transforms.registry import Step
+from whitelight.datamodules.whitening.spectral import SpectralStep
 from whitelight.models.networks import NearestMean
 
 from ..build import configured_feed

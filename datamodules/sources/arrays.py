@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..cache import Cache
+from ..storage.cache import Cache
 from . import pixels
 from .base import SPLITS, Data, Source, Split
 from .labels import encode_labels

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from ..cache import Cache
+from ..storage.cache import Cache
 
 SPLITS = ("train", "val", "test")
 

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from tqdm.auto import tqdm
 
-from ..cache import Cache
+from ..storage.cache import Cache
 from .arrays import Arrays
 from .base import SPLITS, Data, Source
 from .decoding import as_size, to_array

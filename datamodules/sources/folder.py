@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..cache import Cache, Tensors
+from ..storage.cache import Cache, Tensors
 from .base import Data, Source, Split
 from .decoding import as_size, read_images
 from .tree import Entry, class_folders, images_under

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import DTypeLike
 
-from ..memory import free_memory
+from ..ops.devices import free_memory
 
 LAYOUTS = ("NCHW", "NHWC", "NHW")
 Range = tuple[float, float]

@@ -10,8 +10,8 @@ import torch
 from filelock import FileLock
 from torchvision import datasets
 
-from ..cache import Cache
-from ..holdout import stratified_split
+from ..loading.holdout import stratified_split
+from ..storage.cache import Cache
 from .arrays import Arrays
 from .base import Data, Source, Split
 

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..memory import to_device
+from ..ops.devices import to_device
 
 
 @cache

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..arguments import check_integer
+from ..ops.arguments import check_integer
 
 
 class Cutout(nn.Module):

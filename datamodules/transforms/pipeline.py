@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from torch.utils.data import get_worker_info
 from xxhash import xxh3_64_intdigest
 
-from ..steps.base import check_batch
-from .chain import Chain, probe_images
+from ..whitening.base import check_batch
+from .compiled import Chain, probe_images
 from .draws import Draws
-from .fallback import append_per_image, append_whole_batch, takes_whole_batch
 from .kernels.containers import UnequalSizes
+from .per_image import append_per_image, append_whole_batch, takes_whole_batch
 from .registry import Step, flatten, kernel_for
 
 log = logging.getLogger("whitelight")

@@ -7,8 +7,8 @@ import torchvision.transforms as v1
 from torch import nn
 from torchvision.transforms import v2
 
-from ..steps import FittedStep
-from .chain import Chain
+from ..whitening import FittedStep
+from .compiled import Chain
 
 Step = Callable[..., Any]
 Kernel = Callable[[Any, Chain], None]

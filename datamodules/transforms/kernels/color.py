@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...blocks import in_blocks
-from ..chain import Chain, name_of, to_bytes
+from ...ops.blocks import in_blocks
+from ..compiled import Chain, name_of, to_bytes
 from ..draws import Draws, send
 from ..registry import kernel
 from .shares import by_share

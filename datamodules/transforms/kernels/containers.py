@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..chain import Chain, name_of
+from ..compiled import Chain, name_of
 from ..draws import Draws
 from ..registry import flatten, kernel, kernel_for, walk
 from .shares import by_share

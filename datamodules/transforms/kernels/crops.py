@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchvision.transforms import v2
 
-from ..chain import Chain, name_of
+from ..compiled import Chain, name_of
 from ..draws import Draws, send
 from ..extras import AlternatingFlip
 from ..registry import kernel

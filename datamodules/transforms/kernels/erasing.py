@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..chain import Chain, name_of
+from ..compiled import Chain, name_of
 from ..draws import Draws, send
 from ..extras import Cutout
 from ..registry import kernel

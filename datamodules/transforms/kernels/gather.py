@@ -7,8 +7,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ...blocks import in_blocks
-from ..chain import Chain, Op, name_of
+from ...ops.blocks import in_blocks
+from ..compiled import Chain, Op, name_of
 from ..draws import Draws
 
 # Coordinates y and x, floats that broadcast to (N, H, W), and a mask of pixels to fill instead.

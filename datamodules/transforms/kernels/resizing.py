@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2 import functional as TF
 
-from ...fastmath import full_precision
-from ..chain import Chain, name_of, to_bytes
+from ...ops.matmul import full_precision
+from ..compiled import Chain, name_of, to_bytes
 from ..draws import Draws, send
 from ..registry import kernel
 from .boxes import draw_sides

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torchvision import tv_tensors
 
-from ...fastmath import Linear
-from ...linear import Affine, Flattened, Product
-from ...steps import ContrastNormalize, FittedStep
-from ..chain import Chain, name_of, to_bytes
+from ...ops.affine import Affine, Flattened, Product
+from ...ops.matmul import Linear
+from ...whitening import ContrastNormalize, FittedStep
+from ..compiled import Chain, name_of, to_bytes
 from ..registry import kernel
 
 

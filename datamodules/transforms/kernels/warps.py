@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...blocks import in_blocks
-from ..chain import Chain, name_of, to_bytes
+from ...ops.blocks import in_blocks
+from ..compiled import Chain, name_of, to_bytes
 from ..draws import Draws, send
 from ..registry import kernel
 from .gather import Lookup, append_map, clamp_inside, has_plain_fill

@@ -6,17 +6,17 @@ from typing import Any
 
 import torch
 
-from .cache import Cache
-from .fingerprints import digest
+from ..ops.devices import fits_on
+from ..sources import Data, Source
+from ..storage.cache import Cache
+from ..storage.fingerprints import digest
+from ..transforms.compiled import Chain
+from ..transforms.draws import Draws
+from ..transforms.pipeline import finish, log_fallbacks, start_chain
+from ..whitening.base import ShapeError, Statistics
 from .holdout import stratified_split
-from .memory import fits_on
-from .recipe import Recipe
-from .sources import Data, Source
-from .steps.base import ShapeError, Statistics
-from .store import Store
-from .transforms.chain import Chain
-from .transforms.draws import Draws
-from .transforms.pipeline import finish, log_fallbacks, start_chain
+from .placement import Store
+from .transform_lists import Recipe
 
 
 @dataclass

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from ..linear import Affine
+from ..ops.affine import Affine
 from .base import FittedStep, Statistics
 from .moments import check_finite, for_summing
 

@@ -6,9 +6,9 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ..arguments import check_choice
-from ..fastmath import Linear, full_precision
-from ..linear import Affine, Flattened, InverseProduct, Product
+from ..ops.affine import Affine, Flattened, InverseProduct, Product
+from ..ops.arguments import check_choice
+from ..ops.matmul import Linear, full_precision
 from .base import Operator, Statistics
 from .mirror import MirrorProduct, covariance_blocks
 from .moments import moments

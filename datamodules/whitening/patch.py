@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..blocks import in_blocks, is_captured
-from ..fastmath import full_precision, has_float64
-from ..linear import Affine, Product
+from ..ops.affine import Affine, Product
+from ..ops.blocks import in_blocks, is_captured
+from ..ops.matmul import full_precision, has_float64
 from .base import Operator, Shape, Statistics
 from .moments import moments
 from .spectral import SpectralStep, centre_for, centre_on, decompose, within_limits

@@ -7,9 +7,9 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ..arguments import check_choice
-from ..fastmath import Linear
-from ..linear import Affine, Flattened, InverseProduct, Product
+from ..ops.affine import Affine, Flattened, InverseProduct, Product
+from ..ops.arguments import check_choice
+from ..ops.matmul import Linear
 from .base import FittedStep, Operator, Statistics
 from .matrix_files import PIXELS, read_matrix_file
 

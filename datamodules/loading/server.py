@@ -8,18 +8,18 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from .arguments import check_choice, check_integer, resolve_device
-from .batching import Batches, Loader, Position, Ticket
-from .cache import Cache
+from ..ops.arguments import check_choice, check_integer, resolve_device
+from ..ops.devices import MEMORY_FORMATS, in_format
+from ..sources import Source
+from ..sources.base import SPLITS
+from ..storage.cache import Cache
+from ..transforms import Pipeline
+from ..transforms.draws import Draws
+from .epochs import Batches, Loader, Position, Ticket
 from .holdout import check_val_size
-from .memory import MEMORY_FORMATS, in_format
-from .recipe import Recipe
-from .sources import Source
-from .sources.base import SPLITS
-from .splits import Splits
-from .store import Batch
-from .transforms import Pipeline
-from .transforms.draws import Draws
+from .maker import Splits
+from .placement import Batch
+from .transform_lists import Recipe
 
 
 class Feed:

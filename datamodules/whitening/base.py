@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Literal, Self
 import torch
 from torch import Tensor, nn
 
-from ..fastmath import has_float64
-from ..linear import Affine
+from ..ops.affine import Affine
+from ..ops.matmul import has_float64
 
 Shape = tuple[int, ...]
 Statistics = dict[str, Tensor]

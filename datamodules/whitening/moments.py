@@ -7,8 +7,8 @@ from itertools import chain
 import torch
 from torch import Tensor
 
-from ..fastmath import add_upper_gram, has_float64
-from ..linear import Affine
+from ..ops.affine import Affine
+from ..ops.matmul import add_upper_gram, has_float64
 
 
 def for_summing(batch: Tensor) -> Tensor:

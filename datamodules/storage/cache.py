@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from .files import written_whole
+from .atomic import written_whole
 from .fingerprints import digest
 
 FORMAT_VERSION = 1

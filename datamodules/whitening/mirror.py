@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..fastmath import Linear
+from ..ops.matmul import Linear
 
 
 def _column_lengths(shape: torch.Size) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import torch
 from torch import Tensor
 
-from ..linear import Affine
+from ..ops.affine import Affine
 from .draws import Draws
 
 Op = Callable[[Tensor, Draws], Tensor]

@@ -6,9 +6,9 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ..arguments import check_integer
-from ..fastmath import Linear
-from ..linear import Affine, Flattened, InverseProduct, Product
+from ..ops.affine import Affine, Flattened, InverseProduct, Product
+from ..ops.arguments import check_integer
+from ..ops.matmul import Linear
 from .base import Operator, Statistics
 from .spectral import SpectralStep
 from .zca import measure_spectrum

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
-from .fingerprints import UnstableError, identity
-from .recipe import Recipe
-from .transforms.chain import name_of
-from .transforms.registry import Step
+from ..storage.fingerprints import UnstableError, identity
+from ..transforms.compiled import name_of
+from ..transforms.registry import Step
+from .transform_lists import Recipe
 
 STATE_VERSION = 1
 

@@ -10,7 +10,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from .memory import to_device
+from ..ops.devices import to_device
 
 Batch = tuple[Tensor, Tensor]
 PREFETCHED = 2

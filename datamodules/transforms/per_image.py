@@ -8,7 +8,7 @@ import PIL.Image
 import torch
 from torch import Tensor, nn
 
-from .chain import Chain, name_of
+from .compiled import Chain, name_of
 from .draws import Draws
 from .extras import Batched
 from .pixel_forms import (

@@ -7,9 +7,9 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from ..arguments import check_choice
-from ..fastmath import eigh, has_float64
-from ..memory import free_memory
+from ..ops.arguments import check_choice
+from ..ops.devices import free_memory
+from ..ops.matmul import eigh, has_float64
 from .base import FittedStep, Statistics
 from .moments import Moments
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .store import Batch, Store
+from .placement import Batch, Store
 
 SKIPPED_HOOK = (
     "These batches have not been augmented or whitened: the DataModule's hook was skipped. "

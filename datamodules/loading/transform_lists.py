@@ -11,18 +11,18 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from .cache import Cache
-from .fingerprints import UnstableError, identity
-from .linear import Affine
-from .steps import ContrastNormalize, FittedStep
-from .steps.base import Statistics, images_per_pass
-from .store import Store
-from .transforms import AlternatingFlip
-from .transforms.chain import Chain
-from .transforms.draws import Draws
-from .transforms.fallback import NORMALIZERS
-from .transforms.pipeline import finish
-from .transforms.registry import Step, flatten, torchvision_classes, walk
+from ..ops.affine import Affine
+from ..storage.cache import Cache
+from ..storage.fingerprints import UnstableError, identity
+from ..transforms import AlternatingFlip
+from ..transforms.compiled import Chain
+from ..transforms.draws import Draws
+from ..transforms.per_image import NORMALIZERS
+from ..transforms.pipeline import finish
+from ..transforms.registry import Step, flatten, torchvision_classes, walk
+from ..whitening import ContrastNormalize, FittedStep
+from ..whitening.base import Statistics, images_per_pass
+from .placement import Store
 
 log = logging.getLogger("whitelight")
 

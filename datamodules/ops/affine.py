@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .blocks import in_blocks
-from .fastmath import full_precision
+from .matmul import full_precision
 
 
 @dataclass(eq=False)

@@ -1,0 +1,1 @@
+"""Which images make each batch, where they lie, and the state that a checkpoint keeps."""

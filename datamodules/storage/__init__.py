@@ -1,0 +1,1 @@
+"""What goes to disk: the cache, the fingerprints that key it, and atomic writes."""
