@@ -6,15 +6,15 @@ import sys
 import hydra
 from omegaconf import DictConfig
 
-from whitelight.app.hydra_setup import prepare_hydra
-from whitelight.app.overrides import for_hydra
+from whitelight.app.config.hydra_setup import prepare_hydra
+from whitelight.app.config.overrides import for_hydra
 from whitelight.app.startup import import_quickly
 
 
 @hydra.main(config_path="conf", config_name="train", version_base="1.3")
 def train(config: DictConfig) -> float | None:
     """Run one job. A sweeper maximizes what this returns: the validation accuracy."""
-    accuracy: float | None = import_quickly("whitelight.app.job").run_job(config)
+    accuracy: float | None = import_quickly("whitelight.app.training.hydra_job").run_job(config)
     return accuracy
 
 

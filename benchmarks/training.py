@@ -15,10 +15,15 @@ import torch.nn.functional as F
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch.utils.data import DataLoader, TensorDataset
 
-from whitelight.app.build import build_data
-from whitelight.app.run import run
-from whitelight.app.settings import compose
-from whitelight.app.trainer import build_classifier, build_trainer, pick_precision, quiet_libraries
+from whitelight.app.build.data import build_data
+from whitelight.app.build.trainer import (
+    build_classifier,
+    build_trainer,
+    pick_precision,
+    quiet_libraries,
+)
+from whitelight.app.config.settings import compose
+from whitelight.app.training.train_and_test import run
 from whitelight.datamodules import ImageDataModule, sources
 from whitelight.models import Muon, networks
 

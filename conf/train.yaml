@@ -46,7 +46,7 @@ hydra:
     subdir: ${job_folder:${hydra.job.override_dirname}}
   callbacks:
     report:
-      _target_: whitelight.app.sweep.ReportSweep
+      _target_: whitelight.app.sweeps.callback.ReportSweep
   job_logging:
     formatters:
       simple:

@@ -10,7 +10,7 @@ from PIL import Image
 from test_published import write_cifar
 
 from whitelight.app.cli import main
-from whitelight.app.settings import compose
+from whitelight.app.config.settings import compose
 from whitelight.datamodules.transforms import registry
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -4,8 +4,8 @@ from helpers import collect, error, reference_standardize, reference_zca, toy_so
 from kornia.enhance import ZCAWhitening
 from torchvision.transforms import v2
 
-from whitelight.app.build import build_data
-from whitelight.app.settings import compose
+from whitelight.app.build.data import build_data
+from whitelight.app.config.settings import compose
 from whitelight.datamodules import ImageDataModule, preset
 from whitelight.datamodules.presets import PAPERS
 

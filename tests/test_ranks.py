@@ -11,7 +11,7 @@ import pytest
 from helpers import ROOT, TINY, read_metrics, run, same_weights, train, train_command, weights
 
 from whitelight.app.commands.test import scores
-from whitelight.app.trained import TrainedRun
+from whitelight.app.runs.finished import TrainedRun
 
 DDP = ["trainer=ddp", "trainer.accelerator=cpu"]
 RECORD = """

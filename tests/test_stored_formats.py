@@ -9,8 +9,8 @@ import pytest
 from helpers import collect, error, pictures, reference_zca, train, unit
 
 from whitelight.app.commands.test import scores
-from whitelight.app.results import read_settings
-from whitelight.app.trained import TrainedRun
+from whitelight.app.runs.finished import TrainedRun
+from whitelight.app.sweeps.results import read_settings
 from whitelight.datamodules import ImageDataModule, StoredWhitening, sources
 
 V1 = Path(__file__).parent / "stored/v1"

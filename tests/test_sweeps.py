@@ -9,8 +9,8 @@ from helpers import ROOT, TINY, run, train
 from PIL import Image
 
 from whitelight.app.cli import main
-from whitelight.app.plots import plot_sweep
-from whitelight.app.results import read_settings
+from whitelight.app.sweeps.plots import plot_sweep
+from whitelight.app.sweeps.results import read_settings
 
 QUICK = ["data=digits", "model=nearest_mean"]
 

@@ -23,10 +23,10 @@ from helpers import (
     weights,
 )
 
-from whitelight.app import formats
-from whitelight.app.build import build_data
-from whitelight.app.overrides import for_hydra
-from whitelight.app.settings import compose
+from whitelight.app.build.data import build_data
+from whitelight.app.config.overrides import for_hydra
+from whitelight.app.config.settings import compose
+from whitelight.app.training import memory_format as formats
 from whitelight.datamodules import ImageDataModule
 from whitelight.models.networks import cnn
 

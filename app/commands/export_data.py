@@ -10,8 +10,8 @@ from whitelight.datamodules.loading.server import Feed
 from whitelight.datamodules.sources.arrays import EXPORT_VERSION
 from whitelight.datamodules.storage.atomic import written_whole
 
-from ..build import configured_feed
-from ..settings import compose
+from ..build.data import configured_feed
+from ..config.settings import compose
 
 
 def write_data(data: Feed, out: Path) -> None:

@@ -13,7 +13,7 @@ from whitelight.datamodules.storage.atomic import written_whole
 from whitelight.datamodules.transforms.compiled import Chain, probe_images
 from whitelight.datamodules.transforms.draws import Draws
 
-from ..trained import TrainedRun
+from ..runs.finished import TrainedRun
 
 MODEL_VERSION = 1
 

@@ -12,8 +12,8 @@ from whitelight.datamodules.transforms.draws import Draws
 from whitelight.datamodules.whitening.matrix_files import PIXELS, write_matrix_file
 from whitelight.datamodules.whitening.spectral import MAX_VALUES
 
-from ..build import configured_feed
-from ..settings import compose
+from ..build.data import configured_feed
+from ..config.settings import compose
 
 
 def write_statistics(data: Feed, out: Path) -> str:

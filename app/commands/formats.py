@@ -4,10 +4,10 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from ..build import build_network, configured_feed
-from ..formats import probe_batch, time_formats, time_layers
-from ..settings import compose
-from ..trainer import build_trainer, quiet_libraries
+from ..build.data import build_network, configured_feed
+from ..build.trainer import build_trainer, quiet_libraries
+from ..config.settings import compose
+from ..training.memory_format import probe_batch, time_formats, time_layers
 
 
 def main(overrides: list[str], config_dir: Path | None) -> None:

@@ -11,7 +11,7 @@ from whitelight.datamodules.ops.devices import MEMORY_FORMATS, in_format
 from whitelight.datamodules.sources.decoding import read_images
 from whitelight.datamodules.sources.tree import images_under
 
-from ..trained import TrainedRun
+from ..runs.finished import TrainedRun
 
 BATCH_SIZE = 64
 

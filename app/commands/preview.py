@@ -17,9 +17,9 @@ from whitelight.datamodules.transforms.registry import Step
 from whitelight.datamodules.whitening.spectral import SpectralStep
 from whitelight.models.networks import NearestMean
 
-from ..build import configured_feed
-from ..panels import COLUMNS, Row, preview_figure
-from ..settings import compose
+from ..build.data import configured_feed
+from ..config.settings import compose
+from .preview_figure import COLUMNS, Row, preview_figure
 
 
 def _stretched(images: Tensor) -> Tensor:

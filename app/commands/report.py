@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..report import write_report
+from ..sweeps.report import write_report
 
 
 def main(folders: list[Path], output: Path | None) -> None:

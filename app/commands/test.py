@@ -4,10 +4,10 @@ from pathlib import Path
 
 from whitelight.datamodules import ImageDataModule
 
-from ..build import build_data, build_source
-from ..run import Metrics, evaluate, summary
-from ..trained import TrainedRun
-from ..trainer import build_classifier, build_trainer, quiet_libraries
+from ..build.data import build_data, build_source
+from ..build.trainer import build_classifier, build_trainer, quiet_libraries
+from ..runs.finished import TrainedRun
+from ..training.train_and_test import Metrics, evaluate, summary
 
 
 def scores(run: TrainedRun, data_dir: Path | None = None, cache_dir: Path | None = None) -> Metrics:

@@ -8,9 +8,9 @@ from whitelight.datamodules import Pipeline
 from whitelight.datamodules.loading.saved_state import check_version
 from whitelight.datamodules.loading.transform_lists import Recipe
 
-from .build import build_network, build_steps
+from ..build.data import build_network, build_steps
+from ..config.settings import Settings
 from .checkpoints import check_harmless, read_checkpoint
-from .settings import Settings
 
 
 class TrainedRun:

@@ -16,11 +16,11 @@ from lightning.pytorch.callbacks import EMAWeightAveraging
 from whitelight.models import Classifier, Schedule
 from whitelight.models.muon import has_fast_bfloat16
 
-from .build import build_network
-from .formats import ChooseFormat
-from .keep_last import WholeFileIO
-from .progress import Progress
-from .settings import Settings, blamed_on
+from ..config.settings import Settings, blamed_on
+from ..training.keep_last import WholeFileIO
+from ..training.memory_format import ChooseFormat
+from ..training.progress import Progress
+from .data import build_network
 
 
 class AverageWeights(EMAWeightAveraging):

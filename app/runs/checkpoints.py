@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from hydra.utils import get_object
 
-from .settings import Settings
+from ..config.settings import Settings
 
 FORMAT_VERSION = 1
 LAST = Path("checkpoints", "last.ckpt")

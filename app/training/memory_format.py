@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from whitelight.datamodules.ops.devices import MEMORY_FORMATS, in_format
 
-from .settings import Settings
+from ..config.settings import Settings
 
 log = logging.getLogger("whitelight")
 

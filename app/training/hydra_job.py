@@ -22,12 +22,12 @@ from whitelight.datamodules import sources
 from whitelight.datamodules.loading.saved_state import check_resumable
 from whitelight.datamodules.storage.atomic import write_text, written_whole
 
-from .build import build_source, skip_second_whitening
-from .checkpoints import LAST, check_harmless, find_checkpoint, read_checkpoint
-from .overrides import keys_of
+from ..build.data import build_source, skip_second_whitening
+from ..config.overrides import keys_of
+from ..config.settings import Settings, as_yaml, resolve
+from ..runs.checkpoints import LAST, check_harmless, find_checkpoint, read_checkpoint
 from .ranks import is_first_rank, run_on_all_ranks
-from .run import Metrics, summary
-from .settings import Settings, as_yaml, resolve
+from .train_and_test import Metrics, summary
 
 log = logging.getLogger("whitelight")
 

@@ -9,8 +9,8 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 
 from whitelight.datamodules.storage.atomic import write_text, written_whole
 
-from .checkpoints import FORMAT_VERSION, LAST, Checkpoint
-from .settings import Settings, as_yaml
+from ..config.settings import Settings, as_yaml
+from ..runs.checkpoints import FORMAT_VERSION, LAST, Checkpoint
 
 
 class WholeFileIO(TorchCheckpointIO):

@@ -14,9 +14,9 @@ from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
 from whitelight.datamodules import sources
 
-from .run import Metrics, run
-from .settings import Settings
-from .trainer import count_devices
+from ..build.trainer import count_devices
+from ..config.settings import Settings
+from .train_and_test import Metrics, run
 
 
 def is_first_rank() -> bool:

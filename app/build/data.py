@@ -13,8 +13,8 @@ from whitelight.datamodules import Standardize, sources
 from whitelight.datamodules.loading.server import Feed
 from whitelight.datamodules.storage.cache import Cache
 
-from .overrides import keys_of
-from .settings import Settings, blamed_on
+from ..config.overrides import keys_of
+from ..config.settings import Settings, blamed_on
 
 log = logging.getLogger("whitelight")
 

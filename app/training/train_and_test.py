@@ -15,12 +15,12 @@ from whitelight.datamodules import ImageDataModule, sources
 from whitelight.datamodules.storage.atomic import write_text
 from whitelight.models import Classifier, NothingToTrainError
 
-from .build import build_data, build_source
-from .checkpoints import find_checkpoint
+from ..build.data import build_data, build_source
+from ..build.trainer import build_classifier, build_trainer, quiet_libraries
+from ..config.settings import Settings
+from ..runs.checkpoints import find_checkpoint
 from .keep_last import KeepLast
 from .progress import Progress
-from .settings import Settings
-from .trainer import build_classifier, build_trainer, quiet_libraries
 
 log = logging.getLogger("whitelight")
 

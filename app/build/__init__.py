@@ -1,0 +1,1 @@
+"""From the config to the data, the network and the Trainer."""

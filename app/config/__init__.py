@@ -1,0 +1,1 @@
+"""The settings: their schema, composing them, and overrides."""

@@ -1,0 +1,1 @@
+"""From a Hydra job to a trained and tested network."""
