@@ -1,17 +1,16 @@
 import logging
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
-from helpers import collect, python, toy_source
+from helpers import ROOT, collect, python, toy_source
 from torchvision.transforms import v2
 
 from whitelight.app.cli import main
 from whitelight.datamodules import PCA, ZCA, ImageDataModule, Standardize
 
-HERE = Path(__file__).parent
+HERE = ROOT / "tests"  # where a subprocess finds the helpers
 FIT = """
 import logging, sys
 from helpers import toy_source

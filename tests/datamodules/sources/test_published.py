@@ -3,14 +3,22 @@
 import struct
 import subprocess
 import sys
-from pathlib import Path
 from urllib.error import URLError
 
 import numpy as np
 import pytest
 import scipy.io
 import torch
-from helpers import collect, error, pictures, reference_standardize, reference_zca, train, unit
+from helpers import (
+    ROOT,
+    collect,
+    error,
+    pictures,
+    reference_standardize,
+    reference_zca,
+    train,
+    unit,
+)
 from torchvision import datasets
 from torchvision.transforms import v2
 
@@ -101,6 +109,7 @@ def test_truncated_and_missing_files(write, kind, tmp_path, offline):
 
 SLOW_DOWNLOAD = """
 import sys, time, pathlib
+sys.path.append("datamodules/sources")
 from test_published import datasets, sources, write_idx
 
 def download(self):
@@ -120,7 +129,7 @@ print(len(sources.MNIST(sys.argv[1]).load().splits["train"].images))
 
 
 def test_processes_on_one_machine_download_once(tmp_path):
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": Path(__file__).parent}
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": ROOT / "tests"}
     command = [sys.executable, "-c", SLOW_DOWNLOAD, tmp_path]
     processes = [subprocess.Popen(command, text=True, **options) for _ in range(2)]
     assert [process.stdout.readline() for process in processes] == ["ready\n"] * 2
