@@ -53,7 +53,7 @@ def batches(source: sources.Source, device: torch.device) -> Iterator[Row]:
 
 def batch_row(data: ImageDataModule, kind: str, device: torch.device) -> Row:
     """`data` trains on all its images, and ends in the whitening step."""
-    images, step = data.source.load().splits["train"].images, data.recipe.preprocess[-1]
+    images, step = data.source.load().splits["train"].images, data.transforms.preprocess[-1]
     shape, count = tuple(images.shape[1:]), 4 if data.batch_size > 1 else 64
     parts = images[: count * data.batch_size].to(device).split(data.batch_size)
     pipelines = kornia_pipelines(shape, device, patches=isinstance(step, PatchZCA))

@@ -1,4 +1,4 @@
-"""The DataModule: a `Feed` with Lightning's hooks, and its state for checkpoints."""
+"""The DataModule: a `BatchServer` with Lightning's hooks, and its state for checkpoints."""
 
 from typing import Any
 
@@ -13,11 +13,11 @@ from .loading.saved_state import (
     check_version,
     describe,
 )
-from .loading.server import Feed
+from .loading.server import BatchServer
 from .ops.arguments import resolve_device
 
 
-class ImageDataModule(Feed, LightningDataModule):
+class ImageDataModule(BatchServer, LightningDataModule):
     """Keeps images on the training device, and augments and whitens whole batches there.
 
     Give it to a Trainer, or loop over `batches`. The arguments are described at `__init__`.
@@ -32,10 +32,10 @@ class ImageDataModule(Feed, LightningDataModule):
         """Put the images on the device, and fit or load the statistics."""
         strategy = self.trainer.strategy if self.trainer else None
         if strategy:
-            self._splits.move_to(resolve_device(strategy.root_device))
-        statistics = self._splits.fit() if strategy is None or strategy.is_global_zero else []
+            self._maker.move_to(resolve_device(strategy.root_device))
+        statistics = self._maker.fit() if strategy is None or strategy.is_global_zero else []
         if self.trainer and self.trainer.world_size > 1 and not self._ranks_agree:
-            self._splits.adopt(self.trainer.strategy.broadcast(statistics))
+            self._maker.adopt(self.trainer.strategy.broadcast(statistics))
             self._ranks_agree = True
         if stage == "fit":
             self.position.finish_epoch()  # a checkpoint's position is loaded after this
@@ -72,10 +72,10 @@ class ImageDataModule(Feed, LightningDataModule):
             self.position.finish_epoch()
 
     def state_dict(self) -> dict[str, Any]:
-        data = self._splits.data
+        data = self._maker.data
         return {
             "version": STATE_VERSION,
-            "statistics": self._splits.fit(),
+            "statistics": self._maker.fit(),
             "position": [self.position.epoch, self.position.batch],
             "classes": data.classes,
             "source_shape": list(data.splits["train"].images.shape[1:]),
@@ -86,19 +86,19 @@ class ImageDataModule(Feed, LightningDataModule):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take a checkpoint's statistics, in place of any that were fitted or cached."""
         check_version(state_dict)
-        check_same_steps(state_dict["setting"], self.recipe)
+        check_same_steps(state_dict["setting"], self.transforms)
         if self.trainer and self.trainer.state.fn == "fit":
             check_resumable(state_dict["setting"], self._setting())
-        self._splits.adopt(state_dict["statistics"])
+        self._maker.adopt(state_dict["statistics"])
         self.position.epoch, self.position.batch = state_dict["position"]
 
     def _setting(self) -> dict[str, Any]:
         """All that decides the training batches, for refusing a resume with anything else."""
-        count, key = self.sizes["train"], self._splits.training_key
+        count, key = self.sizes["train"], self._maker.training_key
         return {
             "val_size": float(self.val_size),
             "training data": f"{count:,} images with hash {key[:12]}",
-            **describe(self.recipe),
+            **describe(self.transforms),
             "batch_size": self.batch_size,
             "drop_last": self.drop_last,
             "seed": self.seed,

@@ -9,8 +9,8 @@ import pytest
 from helpers import collect, error, pictures, reference_zca, train, unit
 
 from whitelight.app.commands.test import scores
-from whitelight.app.runs.finished import TrainedRun
-from whitelight.app.sweeps.results import read_settings
+from whitelight.app.runs.finished import FinishedRun
+from whitelight.app.sweeps.results import read_variants
 from whitelight.datamodules import ImageDataModule, StoredWhitening, sources
 
 V1 = Path(__file__).parent / "stored/v1"
@@ -19,8 +19,8 @@ WHITE = reference_zca(unit(IMAGES), unit(IMAGES), 0.1)
 
 
 def test_a_run_gives_the_figures_that_it_stored():
-    ((metrics,),) = (setting.finished.values() for setting in read_settings([V1]))
-    found = scores(TrainedRun(V1 / "run"))
+    ((metrics,),) = (setting.finished.values() for setting in read_variants([V1]))
+    found = scores(FinishedRun(V1 / "run"))
     assert found["test_accuracy"] == metrics["test_accuracy"]
     assert found["test_loss"] == pytest.approx(metrics["test_loss"], rel=1e-4)
 

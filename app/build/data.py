@@ -10,7 +10,7 @@ from hydra.utils import instantiate
 from torch import nn
 
 from whitelight.datamodules import Standardize, sources
-from whitelight.datamodules.loading.server import Feed
+from whitelight.datamodules.loading.server import BatchServer
 from whitelight.datamodules.storage.cache import Cache
 
 from ..config.overrides import keys_of
@@ -18,7 +18,7 @@ from ..config.settings import Settings, blamed_on
 
 log = logging.getLogger("whitelight")
 
-Data = TypeVar("Data", bound=Feed)
+Data = TypeVar("Data", bound=BatchServer)
 
 
 def build_source(settings: Settings) -> sources.Source:
@@ -51,7 +51,7 @@ def _mean_color(settings: Settings, source: sources.Source) -> list[int] | int:
     if whitens_first or source.load().preprocessed:
         return 0
     step, options = Standardize(), {key: settings[key] for key in ("val_size", "cache_dir")}
-    Feed(source, preprocess=[step], **options).setup()
+    BatchServer(source, preprocess=[step], **options).setup()
     return (255 * step.mean.flatten()).round().int().tolist()
 
 
@@ -79,11 +79,11 @@ def build_data(kind: type[Data], settings: Settings, source: sources.Source) -> 
     )
 
 
-def configured_feed(settings: Settings, overrides: Sequence[str]) -> Feed:
+def configured_server(settings: Settings, overrides: Sequence[str]) -> BatchServer:
     """The batches that `train.py` would get."""
     source = build_source(settings)
     skip_second_whitening(settings, source, overrides)
-    return build_data(Feed, settings, source)
+    return build_data(BatchServer, settings, source)
 
 
 def build_network(settings: Settings, shape: Sequence[int], num_classes: int) -> nn.Module:

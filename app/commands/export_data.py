@@ -6,19 +6,21 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from whitelight.datamodules.loading.server import Feed
+from whitelight.datamodules.loading.server import BatchServer
 from whitelight.datamodules.sources.arrays import EXPORT_VERSION
 from whitelight.datamodules.storage.atomic import written_whole
 
-from ..build.data import configured_feed
+from ..build.data import configured_server
 from ..config.settings import compose
 
 
-def write_data(data: Feed, out: Path) -> None:
+def write_data(data: BatchServer, out: Path) -> None:
     """An `.npz` is a zip of `.npy` files, so the images can go into it batch by batch."""
     small = {
         "whitelight_format": np.array(EXPORT_VERSION),
-        "preprocessed": np.array(bool(data.recipe.preprocess) or data.source.load().preprocessed),
+        "preprocessed": np.array(
+            bool(data.transforms.preprocess) or data.source.load().preprocessed
+        ),
         "classes": np.array(data.classes),
     }
     with written_whole(out) as partial, zipfile.ZipFile(partial, "w") as archive:
@@ -37,5 +39,5 @@ def write_data(data: Feed, out: Path) -> None:
 
 
 def main(out: Path, overrides: list[str], config_dir: Path | None) -> None:
-    write_data(configured_feed(compose(overrides, config_dir), overrides), out)
+    write_data(configured_server(compose(overrides, config_dir), overrides), out)
     print(f"Wrote {out}")

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from whitelight.datamodules.storage.atomic import written_whole
-from whitelight.datamodules.transforms.compiled import Chain, probe_images
+from whitelight.datamodules.transforms.compiled import CompiledTransforms, probe_images
 from whitelight.datamodules.transforms.draws import Draws
 
-from ..runs.finished import TrainedRun
+from ..runs.finished import FinishedRun
 
 MODEL_VERSION = 1
 
@@ -21,7 +21,7 @@ MODEL_VERSION = 1
 class WholeModel(nn.Module):
     """From 8-bit images to logits."""
 
-    def __init__(self, chain: Chain, network: nn.Module) -> None:
+    def __init__(self, chain: CompiledTransforms, network: nn.Module) -> None:
         super().__init__()
         self.chain, self.network = chain, network
 
@@ -30,7 +30,7 @@ class WholeModel(nn.Module):
         return logits
 
 
-def write_model(run: TrainedRun, out: Path) -> None:
+def write_model(run: FinishedRun, out: Path) -> None:
     as_onnx = out.suffix.lower() == ".onnx"
     if as_onnx and not find_spec("onnxscript"):
         raise ValueError("ONNX needs the onnx extra: pip install onnx onnxscript")
@@ -60,6 +60,6 @@ def write_model(run: TrainedRun, out: Path) -> None:
 
 
 def main(run: Path, out: Path, trust: bool) -> None:
-    trained = TrainedRun(run, trust=trust)
+    trained = FinishedRun(run, trust=trust)
     write_model(trained, out)
     print(f"Wrote {out}: uint8 images (N, {', '.join(map(str, trained.image_shape))}) to logits")

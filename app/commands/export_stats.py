@@ -4,19 +4,19 @@ from pathlib import Path
 
 import torch
 
-from whitelight.datamodules.loading.server import Feed
+from whitelight.datamodules.loading.server import BatchServer
 from whitelight.datamodules.ops.affine import Affine, Product
 from whitelight.datamodules.storage.atomic import written_whole
-from whitelight.datamodules.transforms.compiled import Chain
+from whitelight.datamodules.transforms.compiled import CompiledTransforms
 from whitelight.datamodules.transforms.draws import Draws
 from whitelight.datamodules.whitening.matrix_files import PIXELS, write_matrix_file
 from whitelight.datamodules.whitening.spectral import MAX_VALUES
 
-from ..build.data import configured_feed
+from ..build.data import configured_server
 from ..config.settings import compose
 
 
-def write_statistics(data: Feed, out: Path) -> str:
+def write_statistics(data: BatchServer, out: Path) -> str:
     """Write the linear steps at the end of the preprocessing as one map. Returns what it takes."""
     probe = data.source.load(data.cache).splits["train"].images[:1].float()
     stages = data.preprocessor().compile_for(probe).stages
@@ -26,7 +26,7 @@ def write_statistics(data: Feed, out: Path) -> str:
         raise ValueError(
             "`preprocess` doesn't end in a linear step, so there is no matrix to export."
         )
-    shape = Chain(probe, stages=stages[:-1])(probe, Draws([0])).shape[1:]
+    shape = CompiledTransforms(probe, stages=stages[:-1])(probe, Draws([0])).shape[1:]
     if shape.numel() > MAX_VALUES:
         raise ValueError(
             f"A matrix for {shape.numel():,} values is past the limit of {MAX_VALUES:,}."
@@ -42,5 +42,5 @@ def write_statistics(data: Feed, out: Path) -> str:
 
 
 def main(out: Path, overrides: list[str], config_dir: Path | None) -> None:
-    applies_to = write_statistics(configured_feed(compose(overrides, config_dir), overrides), out)
+    applies_to = write_statistics(configured_server(compose(overrides, config_dir), overrides), out)
     print(f"Wrote {out}: (x − mean) @ matrix, where x is {applies_to}, flattened as CHW")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from ..build.data import build_network, configured_feed
+from ..build.data import build_network, configured_server
 from ..build.trainer import build_trainer, quiet_libraries
 from ..config.settings import compose
 from ..training.memory_format import probe_batch, time_formats, time_layers
@@ -13,7 +13,7 @@ from ..training.memory_format import probe_batch, time_formats, time_layers
 def main(overrides: list[str], config_dir: Path | None) -> None:
     quiet_libraries()
     settings = compose(overrides, config_dir)
-    data, trainer = configured_feed(settings, overrides), build_trainer(settings, None)
+    data, trainer = configured_server(settings, overrides), build_trainer(settings, None)
     plugin, images = trainer.precision_plugin, probe_batch(trainer, data)
     network = plugin.convert_module(build_network(settings, data.shape, len(data.classes)))
     trial = network, images, plugin.forward_context

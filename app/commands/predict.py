@@ -11,12 +11,12 @@ from whitelight.datamodules.ops.devices import MEMORY_FORMATS, in_format
 from whitelight.datamodules.sources.decoding import read_images
 from whitelight.datamodules.sources.tree import images_under
 
-from ..runs.finished import TrainedRun
+from ..runs.finished import FinishedRun
 
 BATCH_SIZE = 64
 
 
-def classify(run: TrainedRun, paths: Sequence[Path]) -> Iterator[tuple[str, float]]:
+def classify(run: FinishedRun, paths: Sequence[Path]) -> Iterator[tuple[str, float]]:
     """Each file's class and its probability. Files are brought to size as `Folder` does it."""
     channels, height, width = run.image_shape
     if channels not in (1, 3):
@@ -42,7 +42,7 @@ def _files(path: Path) -> list[Path]:
 
 def main(run: Path, images: list[Path], trust: bool) -> None:
     paths = [file for path in images for file in _files(path)]
-    answers = classify(TrainedRun(run, trust=trust), paths)
+    answers = classify(FinishedRun(run, trust=trust), paths)
     table = csv.writer(sys.stdout, delimiter="\t", lineterminator="\n")  # quotes a name with a tab
     for path, (name, probability) in zip(paths, answers, strict=True):
         table.writerow([path, name, f"{probability:.3f}"])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from whitelight.datamodules import PCA, FittedStep
-from whitelight.datamodules.loading.server import Feed
+from whitelight.datamodules.loading.server import BatchServer
 from whitelight.datamodules.storage.atomic import written_whole
 from whitelight.datamodules.transforms.compiled import name_of
 from whitelight.datamodules.transforms.draws import Draws
@@ -17,7 +17,7 @@ from whitelight.datamodules.transforms.registry import Step
 from whitelight.datamodules.whitening.spectral import SpectralStep
 from whitelight.models.networks import NearestMean
 
-from ..build.data import configured_feed
+from ..build.data import configured_server
 from ..config.settings import compose
 from .preview_figure import COLUMNS, Row, preview_figure
 
@@ -27,9 +27,9 @@ def _stretched(images: Tensor) -> Tensor:
     return (images - images.mean()) / (6 * images.std().clamp_min(1e-12)) + 0.5
 
 
-def _step_rows(data: Feed, images: Tensor, labels: Tensor) -> Iterator[Row]:
+def _step_rows(data: BatchServer, images: Tensor, labels: Tensor) -> Iterator[Row]:
     """The same images, with the same draws, after each step, and then taken back."""
-    lists = data.recipe.lists(augmented=True)
+    lists = data.transforms.in_order(augmented=True)
     start = start_chain(images.shape[1:], images.dtype, images.device)
     start.whitened = data.source.load().preprocessed
 
@@ -43,20 +43,24 @@ def _step_rows(data: Feed, images: Tensor, labels: Tensor) -> Iterator[Row]:
         for end, step in enumerate(steps, 1):
             yield name_of(step), after(*lists[:number], steps[:end])[1]
 
-    values, _ = after(*(lists if data.recipe.augment_first else lists[:1]))
-    remaining = list(data.recipe.preprocess)
+    values, _ = after(*(lists if data.transforms.augment_first else lists[:1]))
+    remaining = list(data.transforms.preprocess)
     while remaining and isinstance(last := remaining[-1], FittedStep):
         values = last.inverse(values)
         remaining.pop()
-    if len(remaining) < len(data.recipe.preprocess):
+    if len(remaining) < len(data.transforms.preprocess):
         yield "reconstruction", _stretched(values) if remaining or start.whitened else values
 
 
-def _class_means(data: Feed) -> Tensor:
+def _class_means(data: BatchServer) -> Tensor:
     averager = NearestMean(data.shape, len(data.classes))
     averager.fit(data.batches("train", augment=False))
     means = averager.means[:COLUMNS].view(-1, *data.shape)
-    return _stretched(means) if data.recipe.preprocess or data.source.load().preprocessed else means
+    return (
+        _stretched(means)
+        if data.transforms.preprocess or data.source.load().preprocessed
+        else means
+    )
 
 
 def _filters(step: SpectralStep, shape: tuple[int, ...]) -> Tensor:
@@ -86,17 +90,17 @@ def _examples(labels: Tensor) -> list[int]:
 
 
 @torch.no_grad()
-def write_preview(data: Feed, out: Path) -> None:
+def write_preview(data: BatchServer, out: Path) -> None:
     data.setup()
     train = data.source.load().splits["train"]
     chosen = _examples(train.labels)
     steps = list(_step_rows(data, train.images[chosen], train.labels[chosen]))
     means = [
-        ("class mean", _class_means(Feed(data.source, val_size=data.val_size))),
+        ("class mean", _class_means(BatchServer(data.source, val_size=data.val_size))),
         ("preprocessed", _class_means(data)),
     ]
     whitening = None
-    if spectral := [step for step in data.recipe.preprocess if isinstance(step, SpectralStep)]:
+    if spectral := [step for step in data.transforms.preprocess if isinstance(step, SpectralStep)]:
         whitening = spectral[-1], (name_of(spectral[-1]), _filters(spectral[-1], data.shape))
     figure = preview_figure(steps, means, data.classes, whitening)
     with written_whole(out) as partial:
@@ -104,5 +108,5 @@ def write_preview(data: Feed, out: Path) -> None:
 
 
 def main(out: Path, overrides: list[str], config_dir: Path | None) -> None:
-    write_preview(configured_feed(compose(overrides, config_dir), overrides), out)
+    write_preview(configured_server(compose(overrides, config_dir), overrides), out)
     print(f"Wrote {out}")

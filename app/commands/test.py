@@ -6,11 +6,13 @@ from whitelight.datamodules import ImageDataModule
 
 from ..build.data import build_data, build_source
 from ..build.trainer import build_classifier, build_trainer, quiet_libraries
-from ..runs.finished import TrainedRun
+from ..runs.finished import FinishedRun
 from ..training.train_and_test import Metrics, evaluate, summary
 
 
-def scores(run: TrainedRun, data_dir: Path | None = None, cache_dir: Path | None = None) -> Metrics:
+def scores(
+    run: FinishedRun, data_dir: Path | None = None, cache_dir: Path | None = None
+) -> Metrics:
     quiet_libraries()
     options = run.settings["trainer"].items()
     kept = {key: value for key, value in options if key.startswith(("limit_", "precision"))}
@@ -29,4 +31,4 @@ def scores(run: TrainedRun, data_dir: Path | None = None, cache_dir: Path | None
 
 
 def main(run: Path, data_dir: Path | None, cache_dir: Path | None, trust: bool) -> None:
-    print(summary(scores(TrainedRun(run, trust=trust), data_dir, cache_dir)))
+    print(summary(scores(FinishedRun(run, trust=trust), data_dir, cache_dir)))

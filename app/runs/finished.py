@@ -6,14 +6,14 @@ from torch import Tensor, nn
 
 from whitelight.datamodules import Pipeline
 from whitelight.datamodules.loading.saved_state import check_version
-from whitelight.datamodules.loading.transform_lists import Recipe
+from whitelight.datamodules.loading.transform_lists import TransformLists
 
 from ..build.data import build_network, build_steps
 from ..config.settings import Settings
 from .checkpoints import check_harmless, read_checkpoint
 
 
-class TrainedRun:
+class FinishedRun:
     def __init__(self, run: Path, *, trust: bool = False) -> None:
         checkpoint = read_checkpoint(run)
         # No command logs, and checking the logger's class would import Lightning.
@@ -37,8 +37,10 @@ class TrainedRun:
             raise ValueError("This run trained on exported data, so it can't whiten new images.")
         preprocess = build_steps(self.settings, "preprocess", self.image_shape)
         eval_transform = build_steps(self.settings, "eval_transform", self.image_shape)
-        recipe = Recipe.of((), preprocess, eval_transform, self.settings["augment_first"])
+        transforms = TransformLists.of(
+            (), preprocess, eval_transform, self.settings["augment_first"]
+        )
         stored = self.data_state["statistics"]
-        for step, statistics in zip(recipe.fitted_steps, stored, strict=True):
+        for step, statistics in zip(transforms.fitted_steps, stored, strict=True):
             step.load_state_dict(statistics)
-        return Pipeline(*recipe.lists(augmented=False), seed=self.settings["seed"])
+        return Pipeline(*transforms.in_order(augmented=False), seed=self.settings["seed"])

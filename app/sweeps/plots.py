@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from .results import Setting, swept_keys
+from .results import Variant, swept_keys
 
 
 def _number(text: str | None) -> float:
@@ -20,7 +20,7 @@ def _number(text: str | None) -> float:
         return math.nan
 
 
-def _numeric_key(settings: Sequence[Setting]) -> str | None:
+def _numeric_key(settings: Sequence[Variant]) -> str | None:
     """A swept key whose values are all numbers: ε if there is one."""
     keys = [
         key
@@ -30,7 +30,7 @@ def _numeric_key(settings: Sequence[Setting]) -> str | None:
     return min(keys, key=lambda key: not key.endswith("eps"), default=None)
 
 
-def _percents(setting: Setting, metric: str) -> tuple[list[float], float, float]:
+def _percents(setting: Variant, metric: str) -> tuple[list[float], float, float]:
     estimate = setting.estimate(metric)
     return (
         [100 * v for v in setting.values(metric).values()],
@@ -44,7 +44,7 @@ def _possible(limits: tuple[float, float]) -> tuple[float, float]:
     return max(limits[0], -1), min(limits[1], 101)
 
 
-def _draw_categories(axes: Axes, settings: Sequence[Setting], metric: str) -> None:
+def _draw_categories(axes: Axes, settings: Sequence[Variant], metric: str) -> None:
     for place, setting in enumerate(settings):
         points, mean, interval = _percents(setting, metric)
         rows = place + np.linspace(0.15, 0.4, len(points))  # so that tied seeds all show
@@ -54,7 +54,7 @@ def _draw_categories(axes: Axes, settings: Sequence[Setting], metric: str) -> No
     axes.set_ylim(len(settings) - 0.4, -0.6)
 
 
-def _draw_curves(axes: Axes, settings: Sequence[Setting], metric: str, key: str) -> None:
+def _draw_curves(axes: Axes, settings: Sequence[Variant], metric: str, key: str) -> None:
     series = defaultdict(list)
     for setting in settings:
         others = setting.label.replace(f"{key}={setting.overrides[key]}", "").strip()
@@ -74,7 +74,7 @@ def _draw_curves(axes: Axes, settings: Sequence[Setting], metric: str, key: str)
         axes.legend(frameon=False, fontsize=8)
 
 
-def _draw_learning(axes: Axes, settings: Sequence[Setting], *, legend: bool) -> None:
+def _draw_learning(axes: Axes, settings: Sequence[Variant], *, legend: bool) -> None:
     for number, setting in enumerate(settings):
         by_epoch = defaultdict(list)
         for metrics in setting.finished.values():
@@ -91,7 +91,7 @@ def _draw_learning(axes: Axes, settings: Sequence[Setting], *, legend: bool) -> 
 
 
 @rc_context({"axes.spines.top": False, "axes.spines.right": False, "font.size": 9})
-def plot_sweep(settings: Sequence[Setting], split: str) -> Figure:
+def plot_sweep(settings: Sequence[Variant], split: str) -> Figure:
     metric, key = f"{split}_accuracy", _numeric_key(settings)
     label = f"{'validation' if split == 'val' else split} accuracy (%)"
     learning = any(

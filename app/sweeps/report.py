@@ -14,12 +14,12 @@ from tabulate import tabulate
 from whitelight.datamodules.storage.atomic import write_text, written_whole
 
 from .plots import plot_sweep
-from .results import Estimate, Setting, read_settings
+from .results import Estimate, Variant, read_variants
 
 SPLITS = {"val": "validation", "test": "test"}
 
 
-def _verdict(setting: Setting, first: Setting, metric: str) -> str:
+def _verdict(setting: Variant, first: Variant, metric: str) -> str:
     if not setting.finished:
         return "no result"
     if setting is first:
@@ -32,7 +32,7 @@ def _verdict(setting: Setting, first: Setting, metric: str) -> str:
     return "better" if difference.mean > 0 else "worse"
 
 
-def _problems(setting: Setting) -> str:
+def _problems(setting: Variant) -> str:
     return ", ".join(f"{n} {kind}" for kind, n in Counter(p[0] for p in setting.problems).items())
 
 
@@ -43,7 +43,7 @@ def _percent(estimate: Estimate, sign: str = "") -> str:
     return f"{100 * estimate.mean:{sign}.2f}{interval}"
 
 
-def _readable_row(setting: Setting, first: Setting, splits: list[str]) -> dict[str, str]:
+def _readable_row(setting: Variant, first: Variant, splits: list[str]) -> dict[str, str]:
     row = {"setting": setting.label, "seeds": str(len(setting.finished))}
     for split in splits:
         difference = setting.difference(first, f"{split}_accuracy")
@@ -54,7 +54,7 @@ def _readable_row(setting: Setting, first: Setting, splits: list[str]) -> dict[s
     return row | {"verdict": "; ".join(filter(None, [verdict, _problems(setting)]))}
 
 
-def _csv_row(setting: Setting, first: Setting, splits: list[str]) -> dict[str, Any]:
+def _csv_row(setting: Variant, first: Variant, splits: list[str]) -> dict[str, Any]:
     # A spreadsheet would run a cell that starts like a formula.
     label = re.sub(r"^(?=[=+\-@\t\r])", "'", setting.label)
     row: dict[str, Any] = {"setting": label, "count": len(setting.finished)}
@@ -77,7 +77,7 @@ def _as_markdown_text(text: str) -> str:
 
 def write_report(folders: Sequence[Path], output: Path) -> bool:
     """Print the table and write the three files. Returns whether every job has finished."""
-    settings = read_settings(folders)
+    settings = read_variants(folders)
     first = next((setting for setting in settings if setting.finished), settings[0])
     splits = [s for s in SPLITS if any(x.values(f"{s}_accuracy") for x in settings)] or ["val"]
     # Never on test accuracy: choosing by it would flatter it.

@@ -35,7 +35,7 @@ class Estimate:
 
 
 @dataclass
-class Setting:
+class Variant:
     """The jobs that differ only in their seed."""
 
     overrides: dict[str, str]
@@ -51,27 +51,27 @@ class Setting:
     def estimate(self, metric: str) -> Estimate:
         return Estimate.of(self.values(metric).values())
 
-    def difference(self, other: "Setting", metric: str) -> Estimate:
+    def difference(self, other: "Variant", metric: str) -> Estimate:
         """Paired by seed, which removes the noise that both share."""
         ours, theirs = self.values(metric), other.values(metric)
         return Estimate.of(ours[seed] - theirs[seed] for seed in ours.keys() & theirs.keys())
 
 
-def read_settings(folders: Sequence[Path]) -> list[Setting]:
+def read_variants(folders: Sequence[Path]) -> list[Variant]:
     """The settings in the order in which they were started."""
     jobs = {
         path.parent: json.loads(path.read_bytes()) for f in folders for path in f.rglob("job.json")
     }
     if not jobs:
         raise ValueError(f"There are no runs in {', '.join(map(str, folders))}.")
-    settings: dict[str, Setting] = {}
+    settings: dict[str, Variant] = {}
     for folder, job in sorted(jobs.items(), key=lambda item: item[1]["order"]):
         pairs = (override.partition("=") for override in job["overrides"])
         overrides = {key.lstrip("+"): value for key, _, value in pairs if key not in INCIDENTAL}
         config_file, metrics_file = folder / "config.yaml", folder / "metrics.json"
         config = yaml.safe_load(config_file.read_bytes()) if config_file.exists() else overrides
         key = json.dumps({name: value for name, value in config.items() if name not in INCIDENTAL})
-        setting = settings.setdefault(key, Setting(overrides))
+        setting = settings.setdefault(key, Variant(overrides))
         if metrics_file.exists():
             setting.finished[config["seed"]] = json.loads(metrics_file.read_bytes())
         elif "error" in job:
@@ -83,12 +83,12 @@ def read_settings(folders: Sequence[Path]) -> list[Setting]:
     return list(settings.values())
 
 
-def swept_keys(settings: Sequence[Setting]) -> list[str]:
+def swept_keys(settings: Sequence[Variant]) -> list[str]:
     keys = dict.fromkeys(key for setting in settings for key in setting.overrides)
     return [key for key in keys if len({setting.overrides.get(key) for setting in settings}) > 1]
 
 
-def _label(settings: Sequence[Setting]) -> None:
+def _label(settings: Sequence[Variant]) -> None:
     keys, taken = swept_keys(settings), []
     for setting in settings:
         words = [f"{key}={setting.overrides[key]}" for key in keys if key in setting.overrides]

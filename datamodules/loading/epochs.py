@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .placement import Batch, Store
+from .placement import Batch, PlacedSplit
 
 SKIPPED_HOOK = (
     "These batches have not been augmented or whitened: the DataModule's hook was skipped. "
@@ -52,7 +52,7 @@ class Loader:
     """One rank's share of a split. With a `position` it serves epochs, else it is in order."""
 
     split: str
-    store: Store
+    store: PlacedSplit
     batch_size: int
     rank: int
     ranks: int

@@ -10,29 +10,31 @@ from ..ops.devices import fits_on
 from ..sources import Data, Source
 from ..storage.cache import Cache
 from ..storage.fingerprints import digest
-from ..transforms.compiled import Chain
+from ..transforms.compiled import CompiledTransforms
 from ..transforms.draws import Draws
 from ..transforms.pipeline import finish, log_fallbacks, start_chain
 from ..whitening.base import ShapeError, Statistics
 from .holdout import stratified_split
-from .placement import Store
-from .transform_lists import Recipe
+from .placement import PlacedSplit
+from .transform_lists import TransformLists
 
 
 @dataclass
-class Splits:
+class BatchMaker:
     """Each part is made when it is first needed, and kept."""
 
     source: Source
-    recipe: Recipe
+    transforms: TransformLists
     cache: Cache
     val_size: float
     stream: bool | None
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     statistics: list[Statistics] | None = None  # one for each fitted step
-    _stores: dict[str, Store] = field(default_factory=dict)
-    _chains: dict[tuple[torch.dtype, bool], Chain] = field(default_factory=dict)
-    _routes: dict[tuple[str, bool], tuple[Store, Chain]] = field(default_factory=dict)
+    _stores: dict[str, PlacedSplit] = field(default_factory=dict)
+    _chains: dict[tuple[torch.dtype, bool], CompiledTransforms] = field(default_factory=dict)
+    _routes: dict[tuple[str, bool], tuple[PlacedSplit, CompiledTransforms]] = field(
+        default_factory=dict
+    )
 
     @property
     def data(self) -> Data:
@@ -44,7 +46,7 @@ class Splits:
 
     @property
     @torch.inference_mode(False)
-    def stores(self) -> dict[str, Store]:
+    def stores(self) -> dict[str, PlacedSplit]:
         """The splits, on the device if they fit. Val is held out unless the source has one."""
         if not self._stores:
             stores = {name: self._place(name) for name in self.data.splits}
@@ -55,13 +57,15 @@ class Splits:
             self._stores = stores
         return self._stores
 
-    def _place(self, name: str) -> Store:
+    def _place(self, name: str) -> PlacedSplit:
         split, streamed = self.data.splits[name], self.stream
         if streamed is None:
             on_cpu = self.device.type == "cpu"
             streamed = split.on_disk if on_cpu else not fits_on(self.device, split.images.nbytes)
         home, rows = "cpu" if streamed else self.device, torch.arange(len(split.labels))
-        return Store(split.images.to(home), split.labels.to(home), rows, self.device, streamed)
+        return PlacedSplit(
+            split.images.to(home), split.labels.to(home), rows, self.device, streamed
+        )
 
     @cached_property
     def training_key(self) -> str:
@@ -75,11 +79,11 @@ class Splits:
         """Fit or load the statistics, unless there are some, and leave them in the steps."""
         if self.statistics is None:
             train, start = self.stores["train"], self._start("train")
-            self.recipe.fit(train, start, self.cache, self.training_key)
-            self.statistics = [dict(step.state_dict()) for step in self.recipe.fitted_steps]
+            self.transforms.fit(train, start, self.cache, self.training_key)
+            self.statistics = [dict(step.state_dict()) for step in self.transforms.fitted_steps]
             log_fallbacks(*self.chains().values())  # a step that can't work also fails now
         # Another DataModule may have refitted the same step objects since.
-        for step, kept in zip(self.recipe.fitted_steps, self.statistics, strict=True):
+        for step, kept in zip(self.transforms.fitted_steps, self.statistics, strict=True):
             if any(getattr(step, name).data_ptr() != kept[name].data_ptr() for name in kept):
                 step.load_state_dict(kept)
         return self.statistics
@@ -88,14 +92,14 @@ class Splits:
         self.statistics, self._chains, self._routes = statistics, {}, {}
         self.fit()
 
-    def chains(self) -> dict[str, Chain]:
+    def chains(self) -> dict[str, CompiledTransforms]:
         self.fit()
         return {
             "training": self._chain("train", augmented=True),
             "evaluation": self._chain("train", augmented=False),
         }
 
-    def route(self, split: str, *, augmented: bool) -> tuple[Store, Chain]:
+    def route(self, split: str, *, augmented: bool) -> tuple[PlacedSplit, CompiledTransforms]:
         """The images to draw a split's batches from, and the steps still to run on them."""
         if (split, augmented) not in self._routes:
             if split not in self.stores:
@@ -106,10 +110,12 @@ class Splits:
 
     @torch.inference_mode(False)
     @torch.no_grad()
-    def _compile_route(self, split: str, *, augmented: bool) -> tuple[Store, Chain]:
-        store, (first, second) = self.stores[split], self.recipe.lists(augmented=augmented)
+    def _compile_route(
+        self, split: str, *, augmented: bool
+    ) -> tuple[PlacedSplit, CompiledTransforms]:
+        store, (first, second) = self.stores[split], self.transforms.in_order(augmented=augmented)
         # When whitening comes first, it runs once for the whole split, if the result fits.
-        if augmented and not self.recipe.augment_first and not store.streamed:
+        if augmented and not self.transforms.augment_first and not store.streamed:
             whiten = finish(self._start(split), first)
             fits = fits_on(self.device, len(store) * whiten.sample[0].nbytes)
             if first and whiten.whitened and fits and whiten.is_deterministic(store.images):
@@ -117,10 +123,10 @@ class Splits:
                 return store, finish(whiten.branch(), second)
         return store, self._chain(split, augmented=augmented)
 
-    def _chain(self, split: str, *, augmented: bool) -> Chain:
+    def _chain(self, split: str, *, augmented: bool) -> CompiledTransforms:
         key = self.stores[split].images.dtype, augmented
         if key not in self._chains:
-            lists = self.recipe.lists(augmented=augmented)
+            lists = self.transforms.in_order(augmented=augmented)
             try:
                 self._chains[key] = finish(self._start(split), *lists)
             except ShapeError as error:
@@ -130,7 +136,7 @@ class Splits:
                 ) from error
         return self._chains[key]
 
-    def _start(self, split: str) -> Chain:
+    def _start(self, split: str) -> CompiledTransforms:
         images = self.stores[split].images
         chain = start_chain(images.shape[1:], images.dtype, self.device)
         chain.whitened = self.data.preprocessed

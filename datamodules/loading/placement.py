@@ -17,7 +17,7 @@ PREFETCHED = 2
 
 
 @dataclass
-class Store:
+class PlacedSplit:
     """A split: some `rows` of the `images`, which train and val share without a copy."""
 
     images: Tensor

@@ -6,7 +6,7 @@ from typing import Any
 from ..storage.fingerprints import UnstableError, identity
 from ..transforms.compiled import name_of
 from ..transforms.registry import Step
-from .transform_lists import Recipe
+from .transform_lists import TransformLists
 
 STATE_VERSION = 1
 
@@ -24,12 +24,12 @@ def _describe_step(step: Step) -> dict[str, Any]:
     return settings
 
 
-def describe(recipe: Recipe) -> dict[str, Any]:
+def describe(transforms: TransformLists) -> dict[str, Any]:
     return {
-        "augment": [_describe_step(step) for step in recipe.augment],
-        "preprocess": [_describe_step(step) for step in recipe.preprocess],
-        "eval_transform": [_describe_step(step) for step in recipe.eval_transform],
-        "augment_first": recipe.augment_first,
+        "augment": [_describe_step(step) for step in transforms.augment],
+        "preprocess": [_describe_step(step) for step in transforms.preprocess],
+        "eval_transform": [_describe_step(step) for step in transforms.eval_transform],
+        "augment_first": transforms.augment_first,
     }
 
 
@@ -55,8 +55,8 @@ def _difference(name: str, saved: Any, current: Any) -> str | None:
     return next(filter(None, (_difference(*pair) for pair in pairs)), None)
 
 
-def check_same_steps(saved: dict[str, Any], recipe: Recipe) -> None:
-    before, now = _names(saved["preprocess"]), _names(describe(recipe)["preprocess"])
+def check_same_steps(saved: dict[str, Any], transforms: TransformLists) -> None:
+    before, now = _names(saved["preprocess"]), _names(describe(transforms)["preprocess"])
     if before != now:
         raise ValueError(f"The checkpoint's statistics are for preprocess {before}, not {now}.")
 

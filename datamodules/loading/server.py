@@ -17,12 +17,12 @@ from ..transforms import Pipeline
 from ..transforms.draws import Draws
 from .epochs import Batches, Loader, Position, Ticket
 from .holdout import check_val_size
-from .maker import Splits
+from .maker import BatchMaker
 from .placement import Batch
-from .transform_lists import Recipe
+from .transform_lists import TransformLists
 
 
-class Feed:
+class BatchServer:
     """Keeps images on the training device, and augments and whitens whole batches there."""
 
     def __init__(
@@ -69,32 +69,32 @@ class Feed:
         check_choice("memory_format", memory_format, (*MEMORY_FORMATS, *MEMORY_FORMATS.values()))
         check_val_size(val_size)
         self.source, self.cache = source, Cache(cache_dir)
-        self.recipe = Recipe.of(augment, preprocess, eval_transform, augment_first)
+        self.transforms = TransformLists.of(augment, preprocess, eval_transform, augment_first)
         self.batch_size = check_integer("batch_size", batch_size, 1)
         self.seed = check_integer("seed", seed, 0)
         self.drop_last, self.val_size = drop_last, val_size
         self.memory_format: Any = MEMORY_FORMATS.get(memory_format, memory_format)  # type: ignore[arg-type]
         self.position = Position()
-        self._splits = Splits(source, self.recipe, self.cache, val_size, stream)
+        self._maker = BatchMaker(source, self.transforms, self.cache, val_size, stream)
 
     @property
     def classes(self) -> list[str]:
-        return self._splits.data.classes
+        return self._maker.data.classes
 
     @property
     def shape(self) -> tuple[int, ...]:
         """(C, H, W) of the validation and test batches."""
-        return self._splits.route("train", augmented=False)[1].shape
+        return self._maker.route("train", augmented=False)[1].shape
 
     @property
     def sizes(self) -> dict[str, int]:
         """The number of images in each split that there is."""
-        stores = self._splits.stores
+        stores = self._maker.stores
         return {split: len(stores[split]) for split in SPLITS if split in stores}
 
     def setup(self) -> None:
         """Fit or load the statistics."""
-        self._splits.fit()
+        self._maker.fit()
 
     def batches(
         self,
@@ -113,7 +113,7 @@ class Feed:
             shard: Under torch.distributed, give each rank its own share.
         """
         if device is not None:
-            self._splits.move_to(resolve_device(device))
+            self._maker.move_to(resolve_device(device))
         if split != "train" or not augment:
             return Batches(lambda: self._loader(split, shard=shard), self._serve)
 
@@ -126,8 +126,8 @@ class Feed:
 
     def preprocessor(self) -> Pipeline:
         """What validation images pass, as a module from 8-bit images to the network's input."""
-        self._splits.fit()
-        return Pipeline(*deepcopy(self.recipe.lists(augmented=False)), seed=self.seed)
+        self._maker.fit()
+        return Pipeline(*deepcopy(self.transforms.in_order(augmented=False)), seed=self.seed)
 
     @torch.no_grad()
     def _serve(self, ticket: Ticket) -> Batch:
@@ -136,7 +136,7 @@ class Feed:
         # The last number keeps these draws apart from the fit's, whose keys are shorter.
         key = [self.seed, SPLITS.index(loader.split), loader.rank, ticket.epoch, ticket.number, 1]
         draws = Draws(key, labels, ticket.rows, ticket.epoch)
-        _, chain = self._splits.route(loader.split, augmented=loader.position is not None)
+        _, chain = self._maker.route(loader.split, augmented=loader.position is not None)
         images = chain(images, draws)
         assert draws.labels is not None
         return in_format(images, self.memory_format), draws.labels
@@ -144,7 +144,7 @@ class Feed:
     def _loader(
         self, split: str, position: Position | None = None, *, shard: bool = True
     ) -> Loader:
-        store, _ = self._splits.route(split, augmented=position is not None)
+        store, _ = self._maker.route(split, augmented=position is not None)
         sharded = shard and dist.is_available() and dist.is_initialized()
         rank, ranks = (dist.get_rank(), dist.get_world_size()) if sharded else (0, 1)
         drop_last = self.drop_last and position is not None
@@ -152,5 +152,5 @@ class Feed:
 
     def __str__(self) -> str:
         """Each step's backend, and what was fused."""
-        chains = self._splits.chains().items()
+        chains = self._maker.chains().items()
         return "\n".join(f"{name}:\n{indent(str(chain), '  ')}" for name, chain in chains)

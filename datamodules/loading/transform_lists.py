@@ -15,14 +15,14 @@ from ..ops.affine import Affine
 from ..storage.cache import Cache
 from ..storage.fingerprints import UnstableError, identity
 from ..transforms import AlternatingFlip
-from ..transforms.compiled import Chain
+from ..transforms.compiled import CompiledTransforms
 from ..transforms.draws import Draws
 from ..transforms.per_image import NORMALIZERS
 from ..transforms.pipeline import finish
 from ..transforms.registry import Step, flatten, torchvision_classes, walk
 from ..whitening import ContrastNormalize, FittedStep
 from ..whitening.base import Statistics, images_per_pass
-from .placement import Store
+from .placement import PlacedSplit
 
 log = logging.getLogger("whitelight")
 
@@ -33,7 +33,7 @@ def _flips_half(step: Step) -> bool:
 
 
 @dataclass
-class Recipe:
+class TransformLists:
     augment: list[Step]
     preprocess: list[Step]
     eval_transform: list[Step]
@@ -42,43 +42,47 @@ class Recipe:
     @classmethod
     def of(
         cls, augment: Any, preprocess: Any, eval_transform: Any, augment_first: bool
-    ) -> "Recipe":
-        recipe = cls(flatten(augment), flatten(preprocess), flatten(eval_transform), augment_first)
+    ) -> "TransformLists":
+        transforms = cls(
+            flatten(augment), flatten(preprocess), flatten(eval_transform), augment_first
+        )
         for name, others in (("augment", "validation"), ("eval_transform", "training")):
-            for step in walk(getattr(recipe, name)):
+            for step in walk(getattr(transforms, name)):
                 if isinstance(step, (*NORMALIZERS, FittedStep, ContrastNormalize)):
                     raise ValueError(
                         f"{type(step).__name__} in `{name}` would leave {others} images "
                         "unnormalized. Put it in `preprocess`, which runs on all batches."
                     )
-        nested = [step for step in walk(recipe.preprocess) if isinstance(step, FittedStep)]
-        if len(set(nested)) != len(nested) or len(nested) != len(recipe.fitted_steps):
+        nested = [step for step in walk(transforms.preprocess) if isinstance(step, FittedStep)]
+        if len(set(nested)) != len(nested) or len(nested) != len(transforms.fitted_steps):
             raise ValueError("Each fitted step must stand once, and directly, in `preprocess`.")
-        return recipe
+        return transforms
 
     @property
     def fitted_steps(self) -> list[FittedStep]:
         return [step for step in self.preprocess if isinstance(step, FittedStep)]
 
-    def lists(self, *, augmented: bool) -> list[list[Step]]:
+    def in_order(self, *, augmented: bool) -> list[list[Step]]:
         """The lists that a batch passes, in order."""
         lists = [self.augment if augmented else self.eval_transform, self.preprocess]
         return lists if self.augment_first else lists[::-1]
 
-    def fit(self, store: Store, start: Chain, cache: Cache, data_key: str) -> None:
+    def fit(
+        self, store: PlacedSplit, start: CompiledTransforms, cache: Cache, data_key: str
+    ) -> None:
         """Fit each step on what the steps before it give for the images in `store`."""
         for place, step in enumerate(self.preprocess):
             if isinstance(step, FittedStep):
                 augmented = step.fit_on == "augmented"
-                first = self.lists(augmented=augmented)[0] if self.augment_first else []
+                first = self.in_order(augmented=augmented)[0] if self.augment_first else []
                 _fit(step, [first, self.preprocess[:place]], store, start, cache, data_key)
 
 
 def _fit(
     step: FittedStep,
     lists: list[list[Step]],
-    store: Store,
-    start: Chain,
+    store: PlacedSplit,
+    start: CompiledTransforms,
     cache: Cache,
     data_key: str,
 ) -> None:
@@ -101,7 +105,7 @@ def _fit(
     step.adopt(cache.get("fit", key, measure) if isinstance(key, str) else measure())
 
 
-def _one_pass(store: Store, chain: Chain, name: str) -> Iterator[Tensor]:
+def _one_pass(store: PlacedSplit, chain: CompiledTransforms, name: str) -> Iterator[Tensor]:
     """All images through `chain`, with draws that depend on neither the seed nor the batch size."""
     # Shuffled, so that MixUp meets other classes.
     order = torch.from_numpy(np.random.RandomState(0).permutation(len(store)))

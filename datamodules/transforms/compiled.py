@@ -46,7 +46,7 @@ def _probe_draws(images: Tensor, seed: int = 0) -> Draws:
 
 
 @dataclass
-class Chain:
+class CompiledTransforms:
     """The stages so far, and what the images are like after them.
 
     Between stages, uint8 means 0–255 and floats mean 0–1, or any value once they are whitened.

@@ -8,7 +8,7 @@ import PIL.Image
 import torch
 from torch import Tensor, nn
 
-from .compiled import Chain, name_of
+from .compiled import CompiledTransforms, name_of
 from .draws import Draws
 from .extras import Batched
 from .pixel_forms import (
@@ -42,7 +42,7 @@ def takes_whole_batch(step: Step) -> bool:
     return isinstance(step, Batched) or _mixes(step)
 
 
-def append_whole_batch(step: Step, chain: Chain) -> None:
+def append_whole_batch(step: Step, chain: CompiledTransforms) -> None:
     """Call the step once for the batch, on the device. MixUp and CutMix also get the labels."""
     chain.to_floats()
     mixes = _mixes(step)
@@ -75,7 +75,9 @@ def _first_form_that_works(
     raise ValueError(f"{name_of(step)} fails on these images: {errors[0]}") from errors[0]
 
 
-def _check_keeps_whitened(step: Step, chain: Chain, form: Form, before: Any, after: Any) -> None:
+def _check_keeps_whitened(
+    step: Step, chain: CompiledTransforms, form: Form, before: Any, after: Any
+) -> None:
     def in_range(images: list[Any]) -> bool:
         return all(0 <= image.min() <= image.max() <= 1 for image in map(as_floats, images))
 
@@ -98,7 +100,7 @@ def _stack(images: Sequence[Any], names: str) -> Tensor:
     return torch.stack(tensors)
 
 
-def append_per_image(queue: deque[Step], chain: Chain) -> None:
+def append_per_image(queue: deque[Step], chain: CompiledTransforms) -> None:
     """Take steps off the front of `queue`, and run them image by image on the CPU.
 
     It takes all up to the next step with a kernel, and goes on while the images differ in size or

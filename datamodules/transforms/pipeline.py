@@ -14,7 +14,7 @@ from torch.utils.data import get_worker_info
 from xxhash import xxh3_64_intdigest
 
 from ..whitening.base import check_batch
-from .compiled import Chain, probe_images
+from .compiled import CompiledTransforms, probe_images
 from .draws import Draws
 from .kernels.containers import UnequalSizes
 from .per_image import append_per_image, append_whole_batch, takes_whole_batch
@@ -23,12 +23,14 @@ from .registry import Step, flatten, kernel_for
 log = logging.getLogger("whitelight")
 
 
-def start_chain(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Chain:
-    return Chain(probe_images(4, shape, dtype).to(device))
+def start_chain(
+    shape: Sequence[int], dtype: torch.dtype, device: torch.device
+) -> CompiledTransforms:
+    return CompiledTransforms(probe_images(4, shape, dtype).to(device))
 
 
 @torch.inference_mode(False)
-def extend(chain: Chain, *lists: Iterable[Step]) -> Chain:
+def extend(chain: CompiledTransforms, *lists: Iterable[Step]) -> CompiledTransforms:
     """Add the lists' steps. Each list starts in 8-bit units, unless the images are whitened."""
     for steps in lists:
         chain.eight_bit = not chain.whitened
@@ -46,13 +48,13 @@ def extend(chain: Chain, *lists: Iterable[Step]) -> Chain:
     return chain
 
 
-def finish(chain: Chain, *lists: Iterable[Step]) -> Chain:
+def finish(chain: CompiledTransforms, *lists: Iterable[Step]) -> CompiledTransforms:
     """Add the lists' steps, and end in floats."""
     extend(chain, *lists).to_floats()
     return chain
 
 
-def log_fallbacks(*chains: Chain) -> None:
+def log_fallbacks(*chains: CompiledTransforms) -> None:
     stages = (stage for chain in chains for stage in chain.stages if stage.backend == "per image")
     for name in dict.fromkeys(name for stage in stages for name in stage.names):
         log.warning("%s runs image by image, which is slower than a batched kernel.", name)
@@ -79,9 +81,9 @@ class Pipeline(nn.Module):
         self.stateful = nn.ModuleList(s for s in flatten(self.lists) if isinstance(s, nn.Module))
         self._calls = 0
         self._statistics: list[Tensor] = []
-        self._chains: dict[object, Chain] = {}
+        self._chains: dict[object, CompiledTransforms] = {}
 
-    def compile_for(self, images: Tensor) -> Chain:
+    def compile_for(self, images: Tensor) -> CompiledTransforms:
         check_batch(images)
         if not all(starmap(is_, zip_longest(self._statistics, self.buffers()))):
             self._chains, self._statistics = {}, list(self.buffers())

@@ -8,10 +8,10 @@ from torch import nn
 from torchvision.transforms import v2
 
 from ..whitening import FittedStep
-from .compiled import Chain
+from .compiled import CompiledTransforms
 
 Step = Callable[..., Any]
-Kernel = Callable[[Any, Chain], None]
+Kernel = Callable[[Any, CompiledTransforms], None]
 
 KERNELS: dict[type, tuple[Kernel, Callable[[Any], bool]]] = {}
 
@@ -19,7 +19,7 @@ KERNELS: dict[type, tuple[Kernel, Callable[[Any], bool]]] = {}
 def kernel(
     *steps: type | str, covers: Callable[[Any], bool] = lambda step: True
 ) -> Callable[[Kernel], Kernel]:
-    """Register a function that appends a step's batched operation to a `Chain`.
+    """Register a function that appends a step's batched operation to a `CompiledTransforms`.
 
     Args:
         steps: Classes, or names that stand for torchvision's v1 and v2 class.

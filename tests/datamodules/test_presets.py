@@ -41,7 +41,7 @@ def test_preset_is_its_papers_formula_in_python_and_as_a_config(name):
     configured = build_data(ImageDataModule, compose([f"preprocess={name}", "val_size=0"]), source)
     for data in (in_python, configured):
         assert error(collect(data.batches("test"))[0], expected) < 1e-4
-        assert data.recipe.augment_first == (name in ("kornia", "keras"))
+        assert data.transforms.augment_first == (name in ("kornia", "keras"))
 
 
 @pytest.mark.parametrize(("name", "eps"), [("kornia", 1e-6), ("mtt", 0.1)])

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from ...ops.blocks import in_blocks
-from ..compiled import Chain, name_of, to_bytes
+from ..compiled import CompiledTransforms, name_of, to_bytes
 from ..draws import Draws, send
 from ..registry import kernel
 from .shares import by_share
 
 
-def _check_channels(step: object, chain: Chain) -> None:
+def _check_channels(step: object, chain: CompiledTransforms) -> None:
     if chain.shape[0] not in (1, 3):
         raise ValueError(f"{name_of(step)} needs 1 or 3 channels, got {chain.shape[0]}.")
 
@@ -32,14 +32,14 @@ def _grey(images: Tensor, rows: object = None) -> Tensor:
 
 
 @kernel("Grayscale")
-def grayscale(step: Any, chain: Chain) -> None:
+def grayscale(step: Any, chain: CompiledTransforms) -> None:
     _check_channels(step, chain)
     channels = step.num_output_channels
     chain.append(lambda x, _: in_blocks(_grey, x).expand(-1, channels, -1, -1), name_of(step))
 
 
 @kernel("RandomGrayscale")
-def random_grayscale(step: Any, chain: Chain) -> None:
+def random_grayscale(step: Any, chain: CompiledTransforms) -> None:
     _check_channels(step, chain)
 
     def op(images: Tensor, draws: Draws) -> Tensor:
@@ -79,7 +79,7 @@ def _adjust(change: str, images: Tensor, factors: Tensor, *, as_bytes: bool) -> 
 
 
 @kernel("ColorJitter")
-def color_jitter(step: Any, chain: Chain) -> None:
+def color_jitter(step: Any, chain: CompiledTransforms) -> None:
     chain.require_pixels(step)
     _check_channels(step, chain)
     possible = ["brightness", "contrast"] + ["saturation", "hue"] * (chain.shape[0] == 3)
@@ -105,7 +105,7 @@ def color_jitter(step: Any, chain: Chain) -> None:
 
 
 @kernel("GaussianNoise")
-def gaussian_noise(step: Any, chain: Chain) -> None:
+def gaussian_noise(step: Any, chain: CompiledTransforms) -> None:
     if step.clip:
         chain.require_pixels(step)
     if step.sigma < 0:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..compiled import Chain, name_of
+from ..compiled import CompiledTransforms, name_of
 from ..draws import Draws
 from ..registry import flatten, kernel, kernel_for, walk
 from .shares import by_share
@@ -15,7 +15,9 @@ def _all_have_kernels(step: Any) -> bool:
     return all(map(kernel_for, walk(step.transforms)))
 
 
-def _append_branches(chain: Chain, step: Any, options: list[Any], weights: list[float]) -> None:
+def _append_branches(
+    chain: CompiledTransforms, step: Any, options: list[Any], weights: list[float]
+) -> None:
     branches = [chain.branch() for _ in options]
     for branch, option in zip(branches, options, strict=True):
         for inner in flatten(option):
@@ -50,10 +52,10 @@ class UnequalSizes(Exception):  # noqa: N818
 
 
 @kernel("RandomApply", covers=_all_have_kernels)
-def random_apply(step: Any, chain: Chain) -> None:
+def random_apply(step: Any, chain: CompiledTransforms) -> None:
     _append_branches(chain, step, [step.transforms, []], [step.p, 1 - step.p])
 
 
 @kernel("RandomChoice", covers=_all_have_kernels)
-def random_choice(step: Any, chain: Chain) -> None:
+def random_choice(step: Any, chain: CompiledTransforms) -> None:
     _append_branches(chain, step, list(step.transforms), step.p or [1] * len(step.transforms))

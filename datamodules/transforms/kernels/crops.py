@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchvision.transforms import v2
 
-from ..compiled import Chain, name_of
+from ..compiled import CompiledTransforms, name_of
 from ..draws import Draws, send
 from ..extras import AlternatingFlip
 from ..registry import kernel
@@ -17,7 +17,9 @@ from .gather import Lookup, Places, append_map, clamp_inside, has_plain_fill
 from .shares import by_share
 
 
-def _mirror(chain: Chain, chosen: np.ndarray, side: int, *, vertical: bool = False) -> Lookup:
+def _mirror(
+    chain: CompiledTransforms, chosen: np.ndarray, side: int, *, vertical: bool = False
+) -> Lookup:
     # |x − (side − 1)| is x's mirror, and |x − 0| is x.
     pivot = send(chosen * (side - 1), chain.device).view(-1, 1, 1)
     if vertical:
@@ -26,7 +28,7 @@ def _mirror(chain: Chain, chosen: np.ndarray, side: int, *, vertical: bool = Fal
 
 
 @kernel("RandomHorizontalFlip", "RandomVerticalFlip")
-def random_flip(step: Any, chain: Chain) -> None:
+def random_flip(step: Any, chain: CompiledTransforms) -> None:
     vertical = name_of(step) == "RandomVerticalFlip"
     side = chain.shape[1 if vertical else 2]
 
@@ -41,7 +43,7 @@ def random_flip(step: Any, chain: Chain) -> None:
 
 
 @kernel(AlternatingFlip)
-def alternating_flip(step: AlternatingFlip, chain: Chain) -> None:
+def alternating_flip(step: AlternatingFlip, chain: CompiledTransforms) -> None:
     width = chain.shape[2]
 
     def draw(draws: Draws, count: int) -> Lookup:
@@ -72,7 +74,7 @@ def _fold(position: Tensor, side: int, mode: str) -> Tensor:
 
 
 def _append_window(
-    chain: Chain,
+    chain: CompiledTransforms,
     step: Any,
     size: tuple[int, ...],
     tops: tuple[int, int],
@@ -108,7 +110,7 @@ def _append_window(
 
 
 @kernel("Pad", covers=lambda step: has_plain_fill(step) and min(_sides(step.padding)) >= 0)
-def pad(step: Any, chain: Chain) -> None:
+def pad(step: Any, chain: CompiledTransforms) -> None:
     left, top, right, bottom = _sides(step.padding)
     size = chain.shape[1] + top + bottom, chain.shape[2] + left + right
     _append_window(chain, step, size, (-top, -top), (-left, -left))
@@ -121,7 +123,7 @@ def _covers_crop(step: Any) -> bool:
 
 
 @kernel("RandomCrop", covers=_covers_crop)
-def random_crop(step: Any, chain: Chain) -> None:
+def random_crop(step: Any, chain: CompiledTransforms) -> None:
     left, top, right, bottom = _sides(step.padding)
     if isinstance(step, v2.RandomCrop):  # which stores left, right, top, bottom
         top, right = right, top
@@ -140,7 +142,7 @@ def random_crop(step: Any, chain: Chain) -> None:
 
 
 @kernel("CenterCrop")
-def center_crop(step: Any, chain: Chain) -> None:
+def center_crop(step: Any, chain: CompiledTransforms) -> None:
     top, left = (
         round((side - crop) / 2) if crop <= side else -((crop - side) // 2)
         for side, crop in zip(chain.shape[1:], step.size, strict=True)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..compiled import Chain, name_of
+from ..compiled import CompiledTransforms, name_of
 from ..draws import Draws, send
 from ..extras import Cutout
 from ..registry import kernel
@@ -14,7 +14,7 @@ from .boxes import draw_sides
 from .gather import Lookup, Places, append_map
 
 
-def _cover(chain: Chain, corner: np.ndarray, sides: np.ndarray | int) -> Lookup:
+def _cover(chain: CompiledTransforms, corner: np.ndarray, sides: np.ndarray | int) -> Lookup:
     """Masks a rectangle in each image. `corner` and `sides` are (2, N), rows first."""
     edges = send(np.concatenate([corner, corner + sides]), chain.device)
 
@@ -26,7 +26,7 @@ def _cover(chain: Chain, corner: np.ndarray, sides: np.ndarray | int) -> Lookup:
 
 
 @kernel(Cutout)
-def cutout(step: Cutout, chain: Chain) -> None:
+def cutout(step: Cutout, chain: CompiledTransforms) -> None:
     size = np.array(chain.shape[1:])[:, None]
 
     def draw(draws: Draws, count: int) -> Lookup:
@@ -36,7 +36,7 @@ def cutout(step: Cutout, chain: Chain) -> None:
 
 
 @kernel("RandomErasing")
-def random_erasing(step: Any, chain: Chain) -> None:
+def random_erasing(step: Any, chain: CompiledTransforms) -> None:
     height, width = chain.shape[1:]
 
     def draw(draws: Draws, count: int) -> Lookup:

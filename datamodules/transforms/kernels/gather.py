@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ...ops.blocks import in_blocks
-from ..compiled import Chain, Op, name_of
+from ..compiled import CompiledTransforms, Op, name_of
 from ..draws import Draws
 
 # Coordinates y and x, floats that broadcast to (N, H, W), and a mask of pixels to fill instead.
@@ -64,7 +64,7 @@ class Gather:
 
 
 def append_map(
-    chain: Chain,
+    chain: CompiledTransforms,
     step: object,
     draw: DrawLookup,
     *,

@@ -8,7 +8,7 @@ from torch import Tensor
 from torchvision.transforms.v2 import functional as TF
 
 from ...ops.matmul import full_precision
-from ..compiled import Chain, name_of, to_bytes
+from ..compiled import CompiledTransforms, name_of, to_bytes
 from ..draws import Draws, send
 from ..registry import kernel
 from .boxes import draw_sides
@@ -23,7 +23,7 @@ def _works_on_tensors(step: Any) -> bool:
 
 
 @kernel("Resize", covers=_works_on_tensors)
-def resize(step: Any, chain: Chain) -> None:
+def resize(step: Any, chain: CompiledTransforms) -> None:
     antialias = bool(step.antialias)
 
     def op(images: Tensor, draws: Draws) -> Tensor:
@@ -60,7 +60,7 @@ def _weights(start: Tensor, length: Tensor, side: int, outputs: int, antialias: 
 
 
 @kernel("RandomResizedCrop", covers=_works_on_tensors)
-def random_resized_crop(step: Any, chain: Chain) -> None:
+def random_resized_crop(step: Any, chain: CompiledTransforms) -> None:
     height, width = chain.shape[1:]
     antialias = bool(step.antialias)
 

@@ -9,7 +9,7 @@ from torchvision import tv_tensors
 from ...ops.affine import Affine, Flattened, Product
 from ...ops.matmul import Linear
 from ...whitening import ContrastNormalize, FittedStep
-from ..compiled import Chain, name_of, to_bytes
+from ..compiled import CompiledTransforms, name_of, to_bytes
 from ..registry import kernel
 
 
@@ -19,17 +19,17 @@ def quantize(images: Tensor, draws: object = None) -> Tensor:
 
 
 @kernel("PILToTensor", "ToImage", "ToPureTensor", nn.Identity)
-def already_a_tensor(step: Any, chain: Chain) -> None:
+def already_a_tensor(step: Any, chain: CompiledTransforms) -> None:
     """A batch needs none of these."""
 
 
 @kernel("ToTensor")
-def to_tensor(step: Any, chain: Chain) -> None:
+def to_tensor(step: Any, chain: CompiledTransforms) -> None:
     chain.to_floats()
 
 
 @kernel("ToDtype", "ConvertImageDtype")
-def to_dtype(step: Any, chain: Chain) -> None:
+def to_dtype(step: Any, chain: CompiledTransforms) -> None:
     dtype = step.dtype
     if isinstance(dtype, dict):
         dtype = dtype.get(tv_tensors.Image, dtype.get(Tensor, dtype.get("others")))
@@ -50,14 +50,14 @@ def to_dtype(step: Any, chain: Chain) -> None:
         chain.eight_bit = True
 
 
-def _append_whitening(chain: Chain, step: object, op: Any) -> None:
+def _append_whitening(chain: CompiledTransforms, step: object, op: Any) -> None:
     chain.to_floats()
     chain.append(op, name_of(step))
     chain.whitened = True
 
 
 @kernel("Normalize")
-def normalize(step: Any, chain: Chain) -> None:
+def normalize(step: Any, chain: CompiledTransforms) -> None:
     mean, std = (
         torch.as_tensor(values, dtype=torch.float64, device="cpu").view(-1, 1, 1)
         for values in (step.mean, step.std)
@@ -70,7 +70,7 @@ def normalize(step: Any, chain: Chain) -> None:
 
 
 @kernel("LinearTransformation")
-def linear_transformation(step: Any, chain: Chain) -> None:
+def linear_transformation(step: Any, chain: CompiledTransforms) -> None:
     if len(step.mean_vector) != chain.sample[0].numel():
         raise ValueError(
             f"LinearTransformation is for {len(step.mean_vector)} values, "
@@ -82,12 +82,12 @@ def linear_transformation(step: Any, chain: Chain) -> None:
 
 
 @kernel(ContrastNormalize)
-def contrast_normalize(step: ContrastNormalize, chain: Chain) -> None:
+def contrast_normalize(step: ContrastNormalize, chain: CompiledTransforms) -> None:
     _append_whitening(chain, step, lambda images, _: step(images))
 
 
 @kernel(FittedStep)
-def fitted_step(step: FittedStep, chain: Chain) -> None:
+def fitted_step(step: FittedStep, chain: CompiledTransforms) -> None:
     operator = step.compiled(chain.shape, chain.device, torch.float32)
     own_forward = not type(step).forward.__module__.startswith("whitelight.")
     _append_whitening(chain, step, (lambda images, _: step(images)) if own_forward else operator)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...ops.blocks import in_blocks
-from ..compiled import Chain, name_of, to_bytes
+from ..compiled import CompiledTransforms, name_of, to_bytes
 from ..draws import Draws, send
 from ..registry import kernel
 from .gather import Lookup, append_map, clamp_inside, has_plain_fill
@@ -57,7 +57,7 @@ def _apply(row: Tensor, y: Tensor, x: Tensor) -> Tensor:
 
 
 @kernel("RandomRotation", "RandomAffine", covers=_covers)
-def warp(step: Any, chain: Chain) -> None:
+def warp(step: Any, chain: CompiledTransforms) -> None:
     height, width = size = chain.shape[1:]
     fill = chain.fill(step, step.fill)
 

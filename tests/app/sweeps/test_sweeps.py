@@ -10,7 +10,7 @@ from PIL import Image
 
 from whitelight.app.cli import main
 from whitelight.app.sweeps.plots import plot_sweep
-from whitelight.app.sweeps.results import read_settings
+from whitelight.app.sweeps.results import read_variants
 
 QUICK = ["data=digits", "model=nearest_mean"]
 
@@ -76,8 +76,8 @@ def test_eps_gets_a_log_axis_and_categories_get_points(tmp_path):
     for key, values in {"zca.eps": ["1e-3", "0.1"], "way": ["a", "b"]}.items():
         (tmp_path / key).mkdir()
         fake_jobs(tmp_path / key, key, {value: {0: 0.5, 1: 0.6} for value in values})
-    assert plot_sweep(read_settings([tmp_path / "zca.eps"]), "val").axes[0].get_xscale() == "log"
-    axes = plot_sweep(read_settings([tmp_path / "way"]), "val").axes[0]
+    assert plot_sweep(read_variants([tmp_path / "zca.eps"]), "val").axes[0].get_xscale() == "log"
+    axes = plot_sweep(read_variants([tmp_path / "way"]), "val").axes[0]
     assert [label.get_text() for label in axes.get_yticklabels()] == ["way=a", "way=b"]
     assert list(axes.lines[0].get_xdata()) == [50, 60]
     assert -2 < axes.get_xlim()[0] < axes.get_xlim()[1] < 102  # the interval reaches 118%

@@ -11,7 +11,7 @@ import pytest
 from helpers import ROOT, TINY, read_metrics, run, same_weights, train, train_command, weights
 
 from whitelight.app.commands.test import scores
-from whitelight.app.runs.finished import TrainedRun
+from whitelight.app.runs.finished import FinishedRun
 
 DDP = ["trainer=ddp", "trainer.accelerator=cpu"]
 RECORD = """
@@ -111,7 +111,7 @@ def test_two_nodes_fit_once_and_count_each_image_once(tmp_path):
     assert [node.returncode for node in nodes] == [0, 0]
     assert "".join(outputs).count("Fitting ZCA") == 1
     # One rank, with rank 0's weights and statistics, must give what the two gave together.
-    together, alone = read_metrics(tmp_path / "node0"), scores(TrainedRun(tmp_path / "node0"))
+    together, alone = read_metrics(tmp_path / "node0"), scores(FinishedRun(tmp_path / "node0"))
     for key in ("test_count", "test_accuracy", "test_loss"):
         assert together[key] == pytest.approx(alone[key], rel=1e-5)
 
