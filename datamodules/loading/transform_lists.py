@@ -1,6 +1,5 @@
 """A DataModule's three lists of steps: their order, what each fit sees, and their compiled form."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,10 +20,9 @@ from ..transforms.per_image import NORMALIZERS
 from ..transforms.pipeline import finish
 from ..transforms.registry import Step, flatten, torchvision_classes, walk
 from ..whitening import ContrastNormalize, FittedStep
-from ..whitening.base import Statistics, images_per_pass
+from ..whitening.base import images_per_pass
+from ..whitening.fitting import TrainingImages, fit_step
 from .placement import PlacedSplit
-
-log = logging.getLogger("whitelight")
 
 
 def _flips_half(step: Step) -> bool:
@@ -75,34 +73,33 @@ class TransformLists:
             if isinstance(step, FittedStep):
                 augmented = step.fit_on == "augmented"
                 first = self.in_order(augmented=augmented)[0] if self.augment_first else []
-                _fit(step, [first, self.preprocess[:place]], store, start, cache, data_key)
+                lists = [first, self.preprocess[:place]]
+                fit_step(step, _training_images(step, lists, store, start, data_key), cache)
 
 
-def _fit(
+def _training_images(
     step: FittedStep,
     lists: list[list[Step]],
     store: PlacedSplit,
     start: CompiledTransforms,
-    cache: Cache,
     data_key: str,
-) -> None:
-    flipped = any(_flips_half(earlier) for steps in lists for earlier in steps)
-
-    def measure() -> Statistics:
-        log.info("Fitting %s on %s images", type(step).__name__, f"{len(store):,}")
+) -> TrainingImages:
+    def read() -> tuple[Iterator[Tensor], Affine]:
         chain = finish(start.branch(), *lists)
         # The moments after a last affine stage follow from those before it, which stay integers.
         affine = Affine.of(chain.device)
         if chain.stages and isinstance(chain.stages[-1].op, Affine):
             affine = chain.stages.pop().op  # type: ignore[assignment]
-        return step.measure(_one_pass(store, chain, type(step).__name__), affine, flipped=flipped)
+        return _one_pass(store, chain, type(step).__name__), affine
+
+    def stored() -> Iterator[Tensor]:
+        return _one_pass(store, start, type(step).__name__)
 
     key = None
     with suppress(UnstableError):
-        if type(step).measure.__module__.startswith("whitelight."):
-            settings = step.measure_key(flipped=flipped)
-            key = settings and identity([data_key, start.whitened, lists, settings])
-    step.adopt(cache.get("fit", key, measure) if isinstance(key, str) else measure())
+        key = identity([data_key, start.whitened, lists])
+    flipped = any(_flips_half(earlier) for steps in lists for earlier in steps)
+    return TrainingImages(read, stored, len(store), flipped, lists[1], key)
 
 
 def _one_pass(store: PlacedSplit, chain: CompiledTransforms, name: str) -> Iterator[Tensor]:
