@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import second_device
 import torch
 from hypothesis import settings
 
@@ -29,7 +30,12 @@ def real_data():
 
 
 @pytest.fixture(
-    params=["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.mps.is_available()]
+    params=[
+        "cpu",
+        "second",
+        *["cuda"] * torch.cuda.is_available(),
+        *["mps"] * torch.mps.is_available(),
+    ]
 )
 def device(request):
-    return torch.device(request.param)
+    return second_device.DEVICE if request.param == "second" else torch.device(request.param)

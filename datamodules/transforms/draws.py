@@ -56,8 +56,8 @@ class Draws:
     def normal_like(self, images: Tensor) -> Tensor:
         """Standard normal noise, which is too large to send, so the device draws it."""
         if not images.is_cpu:
-            generator = torch.Generator(images.device).manual_seed(self.new_seed())
-            return images.new_empty(images.shape).normal_(generator=generator)
+            with self.as_global_state(images.device):
+                return images.new_empty(images.shape).normal_()
         # torch draws normals on one core. Looking up random quantiles takes a third of the time.
         bits = self.rng.bit_generator.random_raw(images.numel() // 4 + 1).view(np.uint16)
         picks = torch.from_numpy(bits[: images.numel()].astype(np.int32))
@@ -71,8 +71,8 @@ class Draws:
         with torch.random.fork_rng([] if on_cpu else [device], device_type=device.type):
             torch.default_generator.manual_seed(seed)
             if not on_cpu:
-                state = torch.Generator(device).manual_seed(seed).get_state()
-                torch.get_device_module(device).set_rng_state(state, device)
+                with torch.accelerator.device_index(device.index):
+                    torch.get_device_module(device).manual_seed(seed)
             # All three are Mersenne Twisters, so one seed would give related streams.
             np.random.seed(self.new_seed())  # noqa: NPY002
             random.seed(self.new_seed())

@@ -5,6 +5,7 @@ import pytest
 import torch
 from helpers import collect, error, toy_source
 from lightning.pytorch.callbacks import ModelCheckpoint
+from second_trainer import trainer_on
 from torchvision.transforms import v2
 
 from whitelight.datamodules import ZCA, ImageDataModule, Standardize
@@ -68,7 +69,7 @@ def test_the_hook_serves_what_batches_serves_in_the_models_dtype(precision, dtyp
     if device.type == "mps" and precision != "32-true":
         pytest.skip("MPS lacks this precision")
     model, plain = Recorder(), make_data()
-    trainer = make_trainer(precision=precision, accelerator=device.type, num_sanity_val_steps=1)
+    trainer = make_trainer(precision=precision, num_sanity_val_steps=1, **trainer_on(device))
     trainer.fit(model, datamodule=make_data(memory_format="channels_last"))
     for split, passes in (("train", 2), ("val", 3)):
         expected = torch.cat([collect(plain.batches(split, device))[0] for _ in range(passes)])
