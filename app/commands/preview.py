@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from whitelight.datamodules import PCA, FittedStep
+from whitelight.datamodules import FittedStep
 from whitelight.datamodules.loading.server import BatchServer
 from whitelight.datamodules.storage.atomic import written_whole
 from whitelight.datamodules.transforms.compiled import name_of
@@ -19,7 +19,7 @@ from whitelight.models.networks import NearestMean
 
 from ..build.data import configured_server
 from ..config.settings import compose
-from .preview_figure import COLUMNS, Row, preview_figure
+from .preview_figure import COLUMNS, Row, filters_of, preview_figure
 
 
 def _stretched(images: Tensor) -> Tensor:
@@ -63,26 +63,6 @@ def _class_means(data: BatchServer) -> Tensor:
     )
 
 
-def _filters(step: SpectralStep, shape: tuple[int, ...]) -> Tensor:
-    """PCA's first directions; else the responses to one pixel, cut out around it."""
-    if isinstance(step, PCA):
-        filters = step.eigenvectors.T[:COLUMNS].reshape(-1, *step.mean.shape)
-    else:
-        channels, height, width = shape = shape if step.any_size else tuple(step.mean.shape)
-        side = min(7, height, width)
-        windows = []
-        for number in range(COLUMNS):
-            share = number / (COLUMNS - 1)
-            top, left = round(share * (height - side)), round(share * (width - side))
-            image = step.mean.expand(shape).float().clone()
-            image[number % channels, top + side // 2, left + side // 2] += 1
-            windows.append(step(image[None])[0, :, top : top + side, left : left + side])
-        filters = torch.stack(windows)
-    # The root keeps the faint surround visible beside the peak.
-    filters = filters / filters.abs().amax((1, 2, 3), keepdim=True).clamp_min(1e-12)
-    return (filters if isinstance(step, PCA) else filters.sign() * filters.abs().sqrt()) / 2 + 0.5
-
-
 def _examples(labels: Tensor) -> list[int]:
     """The first image of each class, then the second, until the row is full."""
     by_class = [(labels == label).nonzero()[:COLUMNS, 0].tolist() for label in labels.unique()]
@@ -101,7 +81,7 @@ def write_preview(data: BatchServer, out: Path) -> None:
     ]
     whitening = None
     if spectral := [step for step in data.transforms.preprocess if isinstance(step, SpectralStep)]:
-        whitening = spectral[-1], (name_of(spectral[-1]), _filters(spectral[-1], data.shape))
+        whitening = spectral[-1], (name_of(spectral[-1]), filters_of(spectral[-1], data.shape))
     figure = preview_figure(steps, means, data.classes, whitening)
     with written_whole(out) as partial:
         figure.savefig(partial, dpi=200)

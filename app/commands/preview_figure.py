@@ -8,10 +8,31 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from torch import Tensor
 
+from whitelight.datamodules import PCA
 from whitelight.datamodules.whitening.spectral import SpectralStep
 
 COLUMNS = 10
 Row = tuple[str, Tensor]  # a label, and images in 0–1
+
+
+def filters_of(step: SpectralStep, shape: tuple[int, ...]) -> Tensor:
+    """PCA's first directions; else the responses to one pixel, cut out around it."""
+    if isinstance(step, PCA):
+        filters = step.eigenvectors.T[:COLUMNS].reshape(-1, *step.mean.shape)
+    else:
+        channels, height, width = shape = shape if step.any_size else tuple(step.mean.shape)
+        side = min(7, height, width)
+        windows = []
+        for number in range(COLUMNS):
+            share = number / (COLUMNS - 1)
+            top, left = round(share * (height - side)), round(share * (width - side))
+            image = step.mean.expand(shape).float().clone()
+            image[number % channels, top + side // 2, left + side // 2] += 1
+            windows.append(step(image[None])[0, :, top : top + side, left : left + side])
+        filters = torch.stack(windows)
+    # The root keeps the faint surround visible beside the peak.
+    filters = filters / filters.abs().amax((1, 2, 3), keepdim=True).clamp_min(1e-12)
+    return (filters if isinstance(step, PCA) else filters.sign() * filters.abs().sqrt()) / 2 + 0.5
 
 
 def _title(panel: SubFigure, text: str) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.utils.data import get_worker_info
 from xxhash import xxh3_64_intdigest
 
+from ..ops.affine import Affine, Product
 from ..whitening.base import check_batch
 from .compiled import CompiledTransforms, probe_images
 from .draws import Draws
@@ -101,6 +102,15 @@ class Pipeline(nn.Module):
         self._calls += 1
         images = chain(images.float() if images.is_floating_point() else images, draws)
         return images if labels is None else (images, draws.labels)
+
+    def linear_end(self, images: Tensor) -> tuple[Affine | Product | None, list[str], torch.Size]:
+        """The last linear steps as one map, the names of those before it, and its input's shape."""
+        probe = images[:1].float()
+        stages = self.compile_for(probe).stages
+        last = stages[-1].op if stages else None
+        shape = CompiledTransforms(probe, stages=stages[:-1])(probe, Draws([0])).shape[1:]
+        earlier = [name for stage in stages[:-1] for name in stage.names]
+        return last if isinstance(last, Affine | Product) else None, earlier, shape
 
     def __repr__(self) -> str:
         if self._chains:

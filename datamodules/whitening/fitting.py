@@ -18,7 +18,7 @@ class TrainingImages:
     """The training split, as it reaches a step.
 
     Attributes:
-        read: Starts a pass. The images are `affine(batch)`, so that 8-bit batches can stay integers.
+        read: Starts a pass. The images are `affine(batch)`, so 8-bit batches can stay integers.
         stored: Starts a pass over the same images as they are stored, before any step.
         count: The number of images.
         flipped: Whether an earlier step mirrors half of them.

@@ -19,7 +19,7 @@ from whitelight.datamodules import (
     Pipeline,
     Standardize,
     StoredWhitening,
-    steps,
+    whitening,
 )
 
 SPECTRAL = {
@@ -46,7 +46,7 @@ def make(request, tmp_path):
 def test_the_contract_covers_every_step():
     covered = {getattr(make, "func", make) for make in SPECTRAL.values()}
     covered |= {Standardize, StoredWhitening, ContrastNormalize, FittedStep}
-    assert covered == {getattr(steps, name) for name in steps.__all__}
+    assert covered == {getattr(whitening, name) for name in whitening.__all__}
 
 
 def test_fit_returns_itself_and_inverse_undoes_it(make, device):
