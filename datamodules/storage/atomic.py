@@ -13,7 +13,12 @@ def written_whole(path: Path) -> Iterator[Path]:
     # A folder, so that it also holds the scratch files that a library puts beside its output.
     with TemporaryDirectory(".partial", f"{path.name}.", path.parent) as folder:
         partial = Path(folder, path.name)
+        partial.touch()
+        usual_mode = partial.stat().st_mode  # by the umask, which Python can't read without a race
+        partial.unlink()
         yield partial
+        if partial.stat().st_mode != usual_mode:  # safetensors writes 0600
+            partial.chmod(usual_mode)
         partial.replace(path)
 
 
