@@ -14,7 +14,7 @@ from .labels import encode_labels
 
 EXPORT_VERSION = 1  # of the `.npz` that `whitelight export-data` writes
 
-Pair = tuple[Any, Any]
+Pair = tuple[Any, Any]  # images, and labels or None
 
 
 def _open(path: Path) -> Any:
@@ -42,37 +42,60 @@ def _as_array(value: Any) -> np.ndarray:
     return array
 
 
+def _as_pair(split: Any, name: str) -> Pair:
+    if isinstance(split, tuple | list) and len(split) == 2:
+        return split[0], split[1]
+    if isinstance(split, tuple):
+        raise ValueError(f"{name} must be a pair (images, labels), or images alone.")
+    return split, None
+
+
+def _as_labels(labels: Any, count: int) -> np.ndarray:
+    array = _as_array(labels)
+    return array.T if array.shape == (1, count) else array  # MATLAB keeps them as a row
+
+
+def _as_floats(images: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    for name, values in images.items():
+        if values.dtype.kind != "f":
+            raise ValueError(f"Preprocessed images are floats, but {name} holds {values.dtype}.")
+        pixels.found_range(values, name)  # which refuses NaN
+    return {name: values.astype(np.float32, copy=False) for name, values in images.items()}
+
+
 class Arrays(Source):
     """Pairs (images, labels) of arrays, tensors or `.npy` paths; or all splits from one `path`.
 
     Args:
-        train, val, test: The splits. Labels may be integers, strings, a column or one-hot.
+        train, val, test: The splits: pairs, or images alone. Labels may be integers, strings, a
+            column, one-hot or soft. The label −1 means none, unless all are −1 or 1.
         path: An `.npz`, or a folder of `.npy` files, with `x_train` and `y_train`, and the same
             for `val` and `test` if there are any.
         pixel_range: The values of black and white. Without it, floats must be in 0–1, and
             integers in 0–255 unless they are uint16.
         layout: "NCHW", "NHWC" or "NHW", where the shape leaves that open.
         classes: Names for the labels 0, 1, …. Without them, the labels that occur are numbered.
+        preprocessed: The images are whitened already: floats that are served as they are.
     """
 
     def __init__(
         self,
-        train: Pair | None = None,
-        test: Pair | None = None,
+        train: Any = None,
+        test: Any = None,
         *,
-        val: Pair | None = None,
+        val: Any = None,
         path: str | Path | None = None,
         pixel_range: Sequence[float] | None = None,
         layout: str | None = None,
         classes: Sequence[str] | None = None,
+        preprocessed: bool = False,
     ) -> None:
         given = zip(SPLITS, (train, val, test), strict=True)
-        self.pairs = {name: pair for name, pair in given if pair is not None}
+        self.pairs = {name: _as_pair(split, name) for name, split in given if split is not None}
         if (path is None and train is None) or (path is not None and self.pairs):
             raise ValueError("Arrays needs either train=(images, labels) or a path.")
-        for name, pair in self.pairs.items():
-            if not isinstance(pair, tuple | list) or len(pair) != 2:
-                raise ValueError(f"{name} must be a pair (images, labels).")
+        if preprocessed and pixel_range is not None:
+            raise ValueError("Preprocessed images are not pixels, so they take no pixel_range.")
         if layout not in (None, *pixels.LAYOUTS):
             raise ValueError(f"layout must be one of {', '.join(pixels.LAYOUTS)}, got {layout!r}.")
         if pixel_range is not None and not (
@@ -82,6 +105,7 @@ class Arrays(Source):
         self.path, self.layout = None if path is None else Path(path).expanduser(), layout
         self.pixel_range = None if pixel_range is None else (pixel_range[0], pixel_range[1])
         self.classes = None if classes is None else [str(name) for name in classes]
+        self.preprocessed = preprocessed
 
     def read(self, cache: Cache) -> Data:
         entries = {} if self.path is None else _entries(self.path)
@@ -89,22 +113,23 @@ class Arrays(Source):
         exported = "whitelight_format" in entries
         if exported and _as_array(entries["whitelight_format"]) > EXPORT_VERSION:
             raise ValueError(f"{self.path} was written by a newer whitelight. Upgrade to read it.")
-        preprocessed = exported and bool(_as_array(entries["preprocessed"]))
+        preprocessed = self.preprocessed or (exported and bool(_as_array(entries["preprocessed"])))
         stored_classes = _as_array(entries["classes"]).tolist() if exported else None
 
         images = {name: _as_array(x) for name, (x, _) in pairs.items()}
         layout = "NCHW" if exported else self.layout or pixels.infer_layout(images["train"].shape)
         images = {name: pixels.channels_first(x, layout, name) for name, x in images.items()}
-        if not preprocessed:
-            images = self._as_pixels(images)
-        labels, classes = encode_labels(
-            {name: _as_array(y) for name, (_, y) in pairs.items()}, self.classes or stored_classes
-        )
+        images = _as_floats(images) if preprocessed else self._as_pixels(images)
+        labels = {n: _as_labels(y, len(images[n])) for n, (_, y) in pairs.items() if y is not None}
+        classes = stored_classes if self.classes is None else self.classes
+        if not exported:  # whose labels are indices already
+            labels, classes = encode_labels(labels, classes)
+        tensors = {name: torch.tensor(values) for name, values in labels.items()}
         splits = {
-            name: Split(pixels.as_tensor(x), torch.tensor(labels[name]), isinstance(x, np.memmap))
+            name: Split(pixels.as_tensor(x), tensors.get(name), isinstance(x, np.memmap))
             for name, x in images.items()
         }
-        return Data(splits, classes, preprocessed)
+        return Data(splits, classes or [], preprocessed)
 
     def _as_pixels(self, images: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         unchecked = [n for n, x in images.items() if x.dtype != np.uint8 or self.pixel_range]

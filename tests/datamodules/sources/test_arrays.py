@@ -14,6 +14,7 @@ from torch.utils.data import TensorDataset
 from whitelight.datamodules import ImageDataModule, sources
 
 X, Y = pictures(12, (3, 6, 7)).numpy(), np.arange(12) % 3
+SOFT = np.eye(3)[Y] * 0.7 + 0.1
 NHWC = X.transpose(0, 2, 3, 1)
 
 
@@ -74,7 +75,7 @@ def test_booleans_and_fine_values_keep_their_meaning():
         (np.eye(3)[Y], "012"),
         (torch.tensor(Y, dtype=torch.float32), "012"),
         (Y * 4 + 2, ["2", "6", "10"]),
-        (Y - 1, ["-1", "0", "1"]),
+        (Y - 4, ["-4", "-3", "-2"]),
         (np.array(list("abé"))[Y], "abé"),
         (np.array(list("abc"), dtype=object)[Y], "abc"),
         (np.array([b"a", b"b", b"c"])[Y], "abc"),
@@ -85,6 +86,39 @@ def test_every_spelling_of_the_labels(labels, classes):
     assert data.classes == list(classes)
     assert data.splits["train"].labels.tolist() == Y.tolist()
     assert data.splits["test"].labels.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "classes", "expected"),
+    [
+        ([5, -1, 3], {}, ["3", "5"], [1, -1, 0]),
+        ([0, -1, 1], {}, ["0", "1"], [0, -1, 1]),
+        ([1, -1, 1], {}, ["-1", "1"], [1, 0, 1]),
+        ([1, -1, 1], {"classes": "ny"}, ["n", "y"], [1, 0, 1]),
+        ([1, -1, 1], {"classes": "abc"}, ["a", "b", "c"], [1, -1, 1]),
+        (np.array(["b", -1, "a"], object), {}, ["a", "b"], [1, -1, 0]),
+        ([[0, 1], [0, 0], [1, 0]], {}, ["0", "1"], [1, -1, 0]),
+        ([7, 7, 7], {}, ["7"], [0, 0, 0]),
+        ([-1, -1, -1], {}, [], [-1, -1, -1]),
+        (None, {}, [], [-1, -1, -1]),
+    ],
+)
+def test_minus_one_means_no_label(labels, options, classes, expected):
+    data = sources.Arrays((X[:3], labels), X[3:5], **options).load()
+    assert (data.classes, data.splits["train"].labels.tolist()) == (classes, expected)
+    assert data.splits["test"].labels.tolist() == [-1, -1]
+
+
+def test_a_distilled_set_keeps_its_values_and_soft_labels():
+    images, soft = X / 50 - 2, SOFT - 0.3
+    soft[0] = 0
+    data = sources.Arrays((images, soft), (images[:2], [2, 0]), preprocessed=True).load()
+    train = data.splits["train"]
+    assert (data.preprocessed, data.classes) == (True, ["0", "1", "2"])
+    np.testing.assert_array_equal(train.images.numpy(), images.astype("f4"), strict=True)
+    np.testing.assert_array_equal(train.labels.numpy(), soft.astype("f4"), strict=True)
+    assert train.hard_labels.tolist() == [-1, *Y[1:]]
+    assert data.splits["test"].labels.tolist() == [2, 0]
 
 
 def with_nan():
@@ -105,13 +139,18 @@ def with_nan():
         ({"train": (X, Y[:-1])}, "12 images but 11 labels"),
         ({"train": (X, Y), "test": (X[:0], Y[:0])}, "test split is empty"),
         ({"train": (X, Y), "test": (X[..., :6], Y)}, r"\(3, 6, 6\).*\(3, 6, 7\)"),
-        ({"train": (X, Y * 0)}, "single class"),
         ({"train": (X, Y / 2)}, "Image 1 .* 0.5"),
         ({"train": (X, np.ones((12, 3)))}, "not one-hot"),
         ({"train": (X, Y), "test": (X, Y.astype(str))}, "names and others with numbers"),
         ({"train": (X.reshape(12, -1), Y)}, "NCHW, NHWC or NHW"),
         ({"train": ([X[0], X[1, :, :3]], Y[:2])}, "same shape"),
-        ({"train": X}, "pair"),
+        ({"train": (X, Y, Y)}, "pair"),
+        ({"train": (X, Y), "classes": "ab"}, "label 2 is outside the 2"),
+        ({"train": (X, SOFT), "test": (X, Y + 1)}, "label 3 is outside the 3"),
+        ({"train": (X, SOFT), "test": (X, SOFT[:, :2])}, "2 columns, but there are 3"),
+        ({"train": (X, SOFT * np.nan)}, "image 0 .* not finite"),
+        ({"train": X, "preprocessed": True}, "floats, but train holds uint8"),
+        ({"train": with_nan(), "preprocessed": True}, "Image 7 .* NaN"),
     ],
 )
 def test_bad_arrays_name_their_cause(options, cause):

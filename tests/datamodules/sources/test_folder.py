@@ -191,7 +191,6 @@ def test_a_broken_image_is_named(damage, cause, tmp_path):
     [
         ([], "no folders with images"),
         (["1.png", "a/1.png"], "has no class"),
-        (["a/1.png"], "single class"),
         (["train/a/1.png", "extra/a/1.png"], "one train folder"),
         (["seg_train/a/1.png", "seg_test/a/1.png", "seg_pred/1.png"], "one train folder"),
         (["a/train/1.png", "a/test/1.png", "b/test/1.png"], "one train folder"),
