@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .blocks import in_blocks
-from .matmul import full_precision
+from .matmul import full_precision, making_constants
 
 
 @dataclass(eq=False)
@@ -36,7 +36,7 @@ class Affine:
     @cached_property
     def _constants(self) -> tuple[Tensor | None, Tensor | None]:
         """The operands on the device; None stands for one that would change nothing."""
-        with torch.inference_mode(False):
+        with making_constants():
             return (
                 self.centre.to(self.device, self.dtype) if self.centre.any() else None,
                 self.scale.to(self.device, self.dtype) if (self.scale != 1).any() else None,

@@ -1,12 +1,14 @@
 """Matrix products at full precision and speed. All of torch's private operators are here."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from .blocks import is_captured
 
 # Which fast paths this CPU has. The plain paths give the same results on any other.
 ONEDNN = torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
@@ -24,15 +26,14 @@ def full_precision(device: torch.device) -> Iterator[None]:
         yield
         return
     backends: Any = torch.backends
-    convolutions = [backends.cudnn.conv, backends.mkldnn.conv]
-    switches = [backends.cuda.matmul, backends.mkldnn.matmul, *convolutions]
+    switches = [backends.cuda.matmul, backends.mkldnn.matmul]
+    switches += [backends.cudnn.conv, backends.mkldnn.conv]
     saved = [switch.fp32_precision for switch in switches]
-    saved_level = "highest"
-    with suppress(RuntimeError):  # the getter raises once the user has set a switch directly
-        saved_level = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("highest")
-    for switch in convolutions:
+    for switch in switches:
         switch.fp32_precision = "ieee"
+    # Only now, since this older getter raises while a switch contradicts it.
+    saved_level = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
     try:
         with torch.autocast(device.type, enabled=False):
             yield
@@ -40,6 +41,18 @@ def full_precision(device: torch.device) -> Iterator[None]:
         torch.set_float32_matmul_precision(saved_level)
         for switch, precision in zip(switches, saved, strict=True):
             switch.fp32_precision = precision
+
+
+@contextmanager
+def making_constants() -> Iterator[None]:
+    """For tensors that are made once and kept: autograd may use them, and no trace records them."""
+    trace = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
+    try:
+        with torch.inference_mode(False):
+            yield
+    finally:
+        torch._C._set_tracing_state(trace)  # type: ignore[attr-defined]
 
 
 class Linear:
@@ -53,7 +66,7 @@ class Linear:
             self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 256)
 
     def __call__(self, rows: Tensor) -> Tensor:
-        if self._packed is None or rows.requires_grad or torch.compiler.is_compiling():
+        if self._packed is None or rows.requires_grad or is_captured():
             return rows @ self.weight.T
         product: Tensor = torch.ops.mkldnn._linear_pointwise(
             rows.contiguous(), self._packed, None, "none", [], ""

@@ -1,7 +1,7 @@
 """The preprocessing steps: standardization, contrast normalization and whitening."""
 
-from .base import FittedStep
 from .contrast import ContrastNormalize
+from .fitted_step import FittedStep
 from .patch import PatchZCA
 from .pca import PCA
 from .standardize import Standardize

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from .base import check_batch, unit_scale
+from .base import on_batch_or_image
 
 
 class ContrastNormalize(nn.Module):
@@ -22,8 +22,10 @@ class ContrastNormalize(nn.Module):
         self.scale = scale
 
     def forward(self, images: Tensor) -> Tensor:
-        check_batch(images)
-        values = unit_scale(images)(images)
+        return on_batch_or_image(self._normalize, images)
+
+    def _normalize(self, images: Tensor) -> Tensor:
+        values = images if images.dtype == torch.float64 else images.float()
         # Subtracting a pixel first leaves a blank image exactly zero, with no rounding to amplify.
         values = values - values[:, :1, :1, :1]
         values = values - values.mean((1, 2, 3), keepdim=True)

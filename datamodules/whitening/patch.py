@@ -1,7 +1,6 @@
 """ZCA as a convolution, for images of any size."""
 
 import math
-from collections.abc import Iterable
 from functools import cache, partial
 from typing import Literal
 
@@ -15,6 +14,7 @@ from ..ops.matmul import full_precision, has_float64
 from .base import Operator, Shape, Statistics
 from .moments import moments
 from .spectral import SpectralStep, centre_for, centre_on, decompose, within_limits
+from .training_images import TrainingImages
 
 
 def _side_by_side(filters: Tensor, count: int) -> Tensor:
@@ -65,10 +65,11 @@ class PatchZCA(SpectralStep):
             raise ValueError(f"size must be an odd positive integer, got {size!r}.")
         self.size = size
 
-    def measure_key(self, *, flipped: bool) -> object:
+    def cache_key(self, images: TrainingImages) -> object:
         return "patches", self.size
 
-    def measure(self, batches: Iterable[Tensor], affine: Affine, *, flipped: bool) -> Statistics:
+    def compute_statistics(self, images: TrainingImages) -> Statistics:
+        batches, affine = images.read()
         measured = moments(within_limits(map(self._tiles, batches)), affine)
         centre_on(measured, centre_for(measured.mean, "channel"))
         # Symmetric filters map a reflected image to a reflected one, which `inverse` relies on.
@@ -103,14 +104,14 @@ class PatchZCA(SpectralStep):
         centre = self.eigenvectors.view(channels, size, size, -1)[:, size // 2, size // 2]
         return ((centre * self.gains()) @ self.eigenvectors.T).view(channels, channels, size, size)
 
-    def operator(self, device: torch.device, dtype: torch.dtype) -> Product:
+    def forward_map(self, device: torch.device, dtype: torch.dtype) -> Product:
         working = self.working_dtype(device, dtype)
         filters = self.filters().to(device, working)
         convolution = partial(_convolve, {n: _side_by_side(filters, n) for n in (1, 2, 4)})
         centring = Affine.of(device, working, centre=self.mean)
         return Product(centring, convolution, dtype, blockwise=True)
 
-    def inverse_operator(self, device: torch.device, dtype: torch.dtype) -> Operator:
+    def inverse_map(self, device: torch.device, dtype: torch.dtype) -> Operator:
         """In a basis of cosines, the convolution is a C × C product at each frequency."""
         solver = (device, torch.float64) if has_float64(device) else (device, dtype)
         filters, mean = self.filters().cpu(), self.mean.to(*solver)

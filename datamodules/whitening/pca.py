@@ -1,6 +1,5 @@
 """PCA whitening of whole images."""
 
-from collections.abc import Iterable
 from typing import Literal
 
 import torch
@@ -11,6 +10,7 @@ from ..ops.arguments import check_integer
 from ..ops.matmul import Linear
 from .base import Operator, Statistics
 from .spectral import SpectralStep
+from .training_images import TrainingImages
 from .zca import measure_spectrum
 
 
@@ -33,13 +33,13 @@ class PCA(SpectralStep):
         super().__init__(eps, relative, unbiased, fit_on)
         self.components = None if components is None else check_integer("components", components, 1)
 
-    def measure_key(self, *, flipped: bool) -> object:
+    def cache_key(self, images: TrainingImages) -> object:
         return "spectrum", "pixel", False  # the same as ZCA's, so one fit serves both
 
-    def measure(self, batches: Iterable[Tensor], affine: Affine, *, flipped: bool) -> Statistics:
-        return measure_spectrum(batches, affine, "pixel", mirror=False)
+    def compute_statistics(self, images: TrainingImages) -> Statistics:
+        return measure_spectrum(*images.read(), "pixel", mirror=False)
 
-    def adopt(self, measured: Statistics) -> None:
+    def finish_fit(self, measured: Statistics) -> None:
         vectors = measured["eigenvectors"]
         if (self.components or 0) > len(vectors):
             raise ValueError(
@@ -48,7 +48,7 @@ class PCA(SpectralStep):
         vectors = vectors[:, : self.components]
         # An eigenvector's sign is arbitrary: make its largest entry positive, on every machine.
         signs = vectors.gather(0, vectors.abs().argmax(0, keepdim=True)).sign()
-        super().adopt({**measured, "eigenvectors": vectors * signs})
+        super().finish_fit({**measured, "eigenvectors": vectors * signs})
 
     def output_size(self) -> int:
         return self.eigenvectors.shape[1]
@@ -56,13 +56,13 @@ class PCA(SpectralStep):
     def _scaled_vectors(self, *, inverse: bool) -> Tensor:
         return self.eigenvectors * self.gains(inverse=inverse)[: self.eigenvectors.shape[1]]
 
-    def operator(self, device: torch.device, dtype: torch.dtype) -> Product:
+    def forward_map(self, device: torch.device, dtype: torch.dtype) -> Product:
         working = self.working_dtype(device, dtype)
         matrix = Linear(self._scaled_vectors(inverse=False).T.to(device, working))
         centring = Affine.of(device, working, centre=self.mean)
         return Product(centring, Flattened(matrix, self.output_shape), dtype)
 
-    def inverse_operator(self, device: torch.device, dtype: torch.dtype) -> Operator:
+    def inverse_map(self, device: torch.device, dtype: torch.dtype) -> Operator:
         matrix = Linear(self._scaled_vectors(inverse=True).to(device, dtype))
         return InverseProduct(
             Flattened(matrix, tuple(self.mean.shape)), self.mean.to(device, dtype)

@@ -10,7 +10,8 @@ from torch import Tensor
 from ..ops.arguments import check_choice
 from ..ops.devices import free_memory
 from ..ops.matmul import eigh, has_float64
-from .base import FittedStep, Statistics
+from .base import Statistics
+from .linear_step import LinearStep
 from .moments import Moments
 
 MAX_VALUES = 64 * 64 * 3
@@ -62,7 +63,7 @@ def decompose(mean: Tensor, count: int, *blocks: Tensor) -> Statistics:
     }
 
 
-class SpectralStep(FittedStep):
+class SpectralStep(LinearStep):
     """Scales each principal direction by (λ + ε)^−½."""
 
     statistics = ("mean", "eigenvalues", "eigenvectors", "odd_eigenvectors", "epsilon")
@@ -82,7 +83,7 @@ class SpectralStep(FittedStep):
         check_choice("fit_on", fit_on, ("augmented", "clean"))
         self.eps, self.relative, self.unbiased, self.fit_on = float(eps), relative, unbiased, fit_on
 
-    def adopt(self, measured: Statistics) -> None:
+    def finish_fit(self, measured: Statistics) -> None:
         statistics = dict(measured)
         count, eigenvalues = statistics.pop("count"), statistics["eigenvalues"]
         if self.unbiased:
@@ -90,7 +91,7 @@ class SpectralStep(FittedStep):
                 raise ValueError("unbiased=True needs at least two images.")
             eigenvalues = eigenvalues * count / (count - 1)
         epsilon = self.eps * (eigenvalues.mean() if self.relative else count.new_ones(()))
-        super().adopt({**statistics, "eigenvalues": eigenvalues, "epsilon": epsilon})
+        super().finish_fit({**statistics, "eigenvalues": eigenvalues, "epsilon": epsilon})
 
     def gains(self, *, inverse: bool = False) -> Tensor:
         variances = self.eigenvalues + self.epsilon

@@ -1,16 +1,16 @@
 """Per-channel standardization."""
 
-from collections.abc import Iterable
-
 import torch
 from torch import Tensor
 
 from ..ops.affine import Affine
-from .base import FittedStep, Statistics
+from .base import Statistics
+from .linear_step import LinearStep
 from .moments import check_finite, for_summing
+from .training_images import TrainingImages
 
 
-class Standardize(FittedStep):
+class Standardize(LinearStep):
     """Gives each channel mean 0 and deviation 1 over the clean training images.
 
     A channel that never varies is only centred.
@@ -20,10 +20,11 @@ class Standardize(FittedStep):
     any_size = True
     std: Tensor
 
-    def measure_key(self, *, flipped: bool) -> object:
+    def cache_key(self, images: TrainingImages) -> object:
         return "channels"
 
-    def measure(self, batches: Iterable[Tensor], affine: Affine, *, flipped: bool) -> Statistics:
+    def compute_statistics(self, images: TrainingImages) -> Statistics:
+        batches, affine = images.read()
         count, origin, sums = 0, torch.empty(0), torch.zeros(())
         for batch in map(for_summing, batches):
             if not count:  # about one of its pixels, a constant channel sums to exactly zero
@@ -37,8 +38,8 @@ class Standardize(FittedStep):
         mean = (origin.cpu() + offset - affine.centre) * affine.scale
         return {"mean": mean, "std": torch.where(std > 0, std, 1)}
 
-    def operator(self, device: torch.device, dtype: torch.dtype) -> Affine:
+    def forward_map(self, device: torch.device, dtype: torch.dtype) -> Affine:
         return Affine.of(device, dtype, centre=self.mean, scale=1 / self.std)
 
-    def inverse_operator(self, device: torch.device, dtype: torch.dtype) -> Affine:
+    def inverse_map(self, device: torch.device, dtype: torch.dtype) -> Affine:
         return Affine.of(device, dtype, centre=-self.mean / self.std, scale=self.std)

@@ -1,6 +1,5 @@
 """A whitening matrix from a file, ours or made elsewhere."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -10,11 +9,13 @@ from torch import Tensor
 from ..ops.affine import Affine, Flattened, InverseProduct, Product
 from ..ops.arguments import check_choice
 from ..ops.matmul import Linear
-from .base import FittedStep, Operator, Statistics
+from .base import Operator, Statistics
+from .linear_step import LinearStep
 from .matrix_files import PIXELS, read_matrix_file
+from .training_images import TrainingImages
 
 
-class StoredWhitening(FittedStep):
+class StoredWhitening(LinearStep):
     """(x − mean) @ matrix, read from a `.safetensors`, `.npz` or `.mat` file.
 
     Args:
@@ -39,10 +40,11 @@ class StoredWhitening(FittedStep):
         check_choice("order", order, (None, "CHW", "HWC", "CWH"))
         self.path, self.order, self.keys = Path(path), order, (mean_key, matrix_key)
 
-    def measure(self, batches: Iterable[Tensor], affine: Affine, *, flipped: bool) -> Statistics:
+    def compute_statistics(self, images: TrainingImages) -> Statistics:
         """Read the file. The images only show whether they are the kind that it was made for."""
-        images = affine(next(iter(batches)))
-        shape, normalized = images.shape[1:], bool((images < 0).float().mean() > 0.2)
+        batches, affine = images.read()
+        first = affine(next(batches))
+        shape, normalized = first.shape[1:], bool((first < 0).float().mean() > 0.2)
         stored = read_matrix_file(self.path, *self.keys)
         after_contrast = "ContrastNormalize" in (stored.applies_to or "")
         if (after_contrast and not normalized) or (stored.applies_to == PIXELS and normalized):
@@ -76,17 +78,18 @@ class StoredWhitening(FittedStep):
 
     def forward(self, images: Tensor) -> Tensor:
         if not self.mean.numel():
-            self.fit(images)
+            self.fit(images[None] if images.ndim == 3 else images)
+            self.mark_as_fitted_by_datamodule()
         return super().forward(images)
 
     def output_size(self) -> int:
         return self.matrix.shape[1]
 
-    def operator(self, device: torch.device, dtype: torch.dtype) -> Product:
+    def forward_map(self, device: torch.device, dtype: torch.dtype) -> Product:
         matrix = Flattened(Linear(self.matrix.T.to(device, dtype)), self.output_shape)
         return Product(Affine.of(device, dtype, centre=self.mean), matrix, dtype)
 
-    def inverse_operator(self, device: torch.device, dtype: torch.dtype) -> Operator:
+    def inverse_map(self, device: torch.device, dtype: torch.dtype) -> Operator:
         matrix = Linear(torch.linalg.pinv(self.matrix).T.to(device, dtype))
         return InverseProduct(
             Flattened(matrix, tuple(self.mean.shape)), self.mean.to(device, dtype)

@@ -20,6 +20,7 @@ from .spectral import (
     decompose,
     within_limits,
 )
+from .training_images import TrainingImages
 
 
 def measure_spectrum(
@@ -64,18 +65,18 @@ class ZCA(SpectralStep):
     def _mirrors(self, flipped: bool) -> bool:
         return flipped if self.mirror is None else self.mirror
 
-    def measure_key(self, *, flipped: bool) -> object:
-        return "spectrum", self.center, self._mirrors(flipped)
+    def cache_key(self, images: TrainingImages) -> object:
+        return "spectrum", self.center, self._mirrors(images.flipped)
 
-    def measure(self, batches: Iterable[Tensor], affine: Affine, *, flipped: bool) -> Statistics:
-        return measure_spectrum(batches, affine, self.center, mirror=self._mirrors(flipped))
+    def compute_statistics(self, images: TrainingImages) -> Statistics:
+        return measure_spectrum(*images.read(), self.center, mirror=self._mirrors(images.flipped))
 
-    def operator(self, device: torch.device, dtype: torch.dtype) -> Product:
+    def forward_map(self, device: torch.device, dtype: torch.dtype) -> Product:
         working = self.working_dtype(device, dtype)
         centring = Affine.of(device, working, centre=self.mean)
         return Product(centring, self._matrix(self.gains(), device, working), dtype)
 
-    def inverse_operator(self, device: torch.device, dtype: torch.dtype) -> Operator:
+    def inverse_map(self, device: torch.device, dtype: torch.dtype) -> Operator:
         matrix = self._matrix(self.gains(inverse=True), device, dtype)
         return InverseProduct(matrix, self.mean.to(device, dtype))
 

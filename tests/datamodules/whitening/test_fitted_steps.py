@@ -55,6 +55,22 @@ def test_fit_returns_itself_and_inverse_undoes_it(make, device):
     assert error(step.inverse(step(images)), unit(images)) < 1e-5
 
 
+def test_a_fit_on_a_device_gives_the_cpus_results(make, device):
+    images = pictures(300, SHAPE)
+    expected = make().fit(images)(images)
+    for fitted in (images.to(device), (images / 255).to(device)):
+        step = make().fit(fitted).to(device)
+        assert error(step(fitted), expected) < 1e-4
+        assert error(step.inverse(step(fitted)), unit(images)) < 1e-5
+
+
+def test_one_image_is_a_batch_of_one(make):
+    images = pictures(300, SHAPE)
+    step = make().fit(images)
+    for direction in (step, step.inverse, ContrastNormalize()):
+        assert torch.equal(direction(images[0]), direction(images[:1])[0])
+
+
 def test_uint8_floats_and_a_pipeline_agree_and_leave_their_input_alone(make):
     images = pictures(300, SHAPE)
     floats, step = images / 255, make().fit(images)

@@ -76,15 +76,17 @@ def test_integer_sums_do_not_overflow():
     assert error(measured.covariance, np.full((2, 2), 255**2 * 2 / 9)) < 1e-14
 
 
-@pytest.mark.parametrize("api", ["old", "new"])
+@pytest.mark.parametrize("api", ["old", "new", "mixed"])
 def test_the_users_matmul_precision_is_ignored_and_kept(api, device):
     images = pictures(500)
     switches = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul, torch.backends.cudnn.conv]
     original = [switch.fp32_precision for switch in switches]
     try:
-        if api == "old":
+        if api != "new":
             torch.set_float32_matmul_precision("medium")
-        else:
+        if api == "mixed":
+            switches[0].allow_tf32 = True
+        elif api == "new":
             switches[0].fp32_precision, switches[1].fp32_precision = "tf32", "bf16"
         chosen = [switch.fp32_precision for switch in switches]
         for needs_gradient in (False, True):
@@ -92,7 +94,8 @@ def test_the_users_matmul_precision_is_ignored_and_kept(api, device):
             expected = reference_zca(unit(images), unit(images), 1e-3)
             assert error(ZCA(1e-3).fit(images)(floats), expected) < 1e-5
         assert [switch.fp32_precision for switch in switches] == chosen
-        assert api == "new" or torch.get_float32_matmul_precision() == "medium"
+        assert api == "new" or switches[0].allow_tf32
+        assert api != "old" or torch.get_float32_matmul_precision() == "medium"
     finally:
         torch.set_float32_matmul_precision("highest")
         for switch, precision in zip(switches, original, strict=True):
@@ -166,6 +169,17 @@ def test_a_captured_patch_zca_takes_other_sizes(capture, monkeypatch):
         "trace": lambda: torch.jit.trace(step, example),
     }[capture]()
     assert error(captured(other), expected) < 1e-5
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.trace")
+@pytest.mark.parametrize("used", [False, True])
+@pytest.mark.parametrize("step", [ZCA(), ZCA(mirror=True), PCA(), Standardize()], ids=str)
+def test_a_traced_step_takes_other_batch_sizes(step, used):
+    images = pictures(300) / 255
+    step.fit(images)
+    if used:
+        step(images)
+    assert error(torch.jit.trace(step, images[:2])(images), step(images)) < 1e-5
 
 
 def test_a_pipeline_follows_a_refit():
