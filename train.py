@@ -6,9 +6,10 @@ import sys
 import hydra
 from omegaconf import DictConfig
 
+from whitelight.app.config.composing import explained
 from whitelight.app.config.hydra_setup import prepare_hydra
 from whitelight.app.config.overrides import for_hydra
-from whitelight.app.startup import import_quickly
+from whitelight.app.startup import as_a_command, import_quickly
 
 
 @hydra.main(config_path="conf", config_name="train", version_base="1.3")
@@ -21,12 +22,10 @@ def train(config: DictConfig) -> float | None:
 def main() -> None:
     # Huge pages spare a CPU most page faults of its large tensors. torch reads this at import.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    try:
+    with as_a_command(), explained():
         sys.argv[1:] = for_hydra(sys.argv[1:])
-    except ValueError as error:
-        sys.exit(f"Error: {error}")
-    prepare_hydra()
-    train()
+        prepare_hydra()
+        train()
 
 
 if __name__ == "__main__":

@@ -1,38 +1,17 @@
 defaults:
+  - settings # every key, with its default and its meaning: see app/config/settings.py
   - _self_
   - augment: flip_shift
+  - mix: none
   - preprocess: zca
   - optimizer: muon
   - trainer: default
   - logger: csv
+  - callbacks: none
   # These come last, because each may change the settings above to suit it.
   - data: cifar10
   - model: cnn
   - experiment: null
-
-seed: 0
-data_dir: ${oc.env:WHITELIGHT_DATA,data}
-cache_dir: null # WHITELIGHT_CACHE, or the user's cache folder
-resume: null # a checkpoint, or a run's folder
-
-batch_size: 256
-drop_last: false
-val_size: 0.1
-augment_first: true
-eval_transform: {}
-memory_format: channels_last # contiguous, or auto to time both
-
-label_smoothing: 0.2
-schedule:
-  decay: linear # cosine, constant
-  warmup: 0.0 # a share of the steps
-  floor: 0.0
-resize: [] # progressive resizing, such as [0.75, 0.875, 1]
-average_weights: 0.0 # the decay of a moving average, such as 0.99
-tta: none # flip, shift, flip_shift
-test_float32: true
-compile: false # true, or a mode of torch.compile
-checkpoint_steps: 500 # within an epoch; each epoch's end is saved too
 
 hydra:
   help:

@@ -1,4 +1,4 @@
-"""From settings to the data and the network, without Lightning."""
+"""From settings to the data, without Lightning."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -7,11 +7,10 @@ from typing import Any, TypeVar
 
 import torch
 from hydra.utils import instantiate
-from torch import nn
 
 from whitelight.datamodules import Standardize, sources
 from whitelight.datamodules.loading.server import BatchServer
-from whitelight.datamodules.storage.cache import Cache
+from whitelight.datamodules.storage import Cache
 
 from ..config.overrides import keys_of
 from ..config.settings import Settings, blamed_on
@@ -22,7 +21,7 @@ Data = TypeVar("Data", bound=BatchServer)
 
 
 def build_source(settings: Settings) -> sources.Source:
-    options = dict(settings["data"])
+    options = dict(settings.data)
     if options.get("_target_", "").endswith(".Folder"):  # one key, `path`, for folders and arrays
         options["root"] = options.pop("path")
     with blamed_on("data"):
@@ -35,7 +34,7 @@ def build_steps(
 ) -> list[Any]:
     """A group's steps, in order. `size: same` and `fill: mean` follow the data."""
     steps = []
-    for name, options in settings[group].items():
+    for name, options in getattr(settings, group).items():
         with blamed_on(f"{group}.{name}"):
             if not isinstance(options, dict) or "_target_" not in options:
                 raise ValueError("it is not a step, since it has no _target_.")
@@ -47,10 +46,13 @@ def build_steps(
 
 def _mean_color(settings: Settings, source: sources.Source) -> list[int] | int:
     """The training images' mean, in the units that `augment` sees."""
-    whitens_first = not settings["augment_first"] and settings["preprocess"]
+    whitens_first = not settings.augment_first and settings.preprocess
     if whitens_first or source.load().preprocessed:
         return 0
-    step, options = Standardize(), {key: settings[key] for key in ("val_size", "cache_dir")}
+    step, options = (
+        Standardize(),
+        {key: getattr(settings, key) for key in ("val_size", "cache_dir")},
+    )
     BatchServer(source, preprocess=[step], **options).setup()
     return (255 * step.mean.flatten()).round().int().tolist()
 
@@ -60,14 +62,14 @@ def skip_second_whitening(
 ) -> None:
     """Exported data is whitened already, so the default `preprocess` doesn't apply to it."""
     asked = any(key.split(".")[0] == "preprocess" for key in keys_of(overrides))
-    preprocessed = source.load(Cache(settings["cache_dir"])).preprocessed
-    if preprocessed and settings["preprocess"] and not asked:
+    preprocessed = source.load(Cache(settings.cache_dir)).preprocessed
+    if preprocessed and settings.preprocess and not asked:
         log.info("The data is marked as preprocessed, so it is used as it is.")
-        settings["preprocess"] = {}
+        settings.preprocess = {}
 
 
 def build_data(kind: type[Data], settings: Settings, source: sources.Source) -> Data:
-    shape = source.load(Cache(settings["cache_dir"])).splits["train"].images.shape[1:]
+    shape = source.load(Cache(settings.cache_dir)).splits["train"].images.shape[1:]
     plain = ("augment_first", "batch_size", "drop_last", "val_size", "seed", "cache_dir")
     mean = cache(partial(_mean_color, settings, source))
     return kind(
@@ -75,7 +77,7 @@ def build_data(kind: type[Data], settings: Settings, source: sources.Source) -> 
         augment=build_steps(settings, "augment", shape, mean),
         preprocess=build_steps(settings, "preprocess", shape),
         eval_transform=build_steps(settings, "eval_transform", shape),
-        **{key: settings[key] for key in plain},
+        **{key: getattr(settings, key) for key in plain},
     )
 
 
@@ -86,13 +88,18 @@ def configured_server(settings: Settings, overrides: Sequence[str]) -> BatchServ
     return build_data(BatchServer, settings, source)
 
 
-def build_network(settings: Settings, shape: Sequence[int], num_classes: int) -> nn.Module:
-    with blamed_on("model"):
-        network: nn.Module = instantiate(settings["model"], shape, num_classes, _convert_="all")
-    # A network that can't take these images should say so now, not in the middle of the run.
-    for scale in {1, *settings["resize"]}:
-        size = [max(1, round(side * scale)) for side in shape[1:]]
-        key = "model" if scale == 1 else "resize"
-        with blamed_on(f"{key} (on images of {size[0]}×{size[1]})"), torch.no_grad():
-            network.eval()(torch.zeros(1, shape[0], *size))
-    return network.train()
+def check_classes(data: sources.Data) -> None:
+    """Refuse data on which a classifier's accuracy would mean nothing."""
+    hard = {name: split.hard_labels for name, split in data.splits.items()}
+    labelled = {name: labels[labels != sources.NO_LABEL] for name, labels in hard.items()}
+    trained = labelled["train"].unique()
+    if len(trained) < 2:
+        found = f"a single class, {data.classes[trained[0]]!r}" if len(trained) else "no labels"
+        raise ValueError(f"The train split has {found}; a classifier needs two classes or more.")
+    for name, labels in labelled.items():
+        unseen = ~torch.isin(labels, trained)
+        if unseen.sum() > len(labels) / 2:
+            raise ValueError(
+                f"Most {name} images are in classes that have no training image, such as "
+                f"{data.classes[labels[unseen][0]]!r}, so their accuracy would mean nothing."
+            )

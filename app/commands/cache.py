@@ -2,13 +2,18 @@
 
 from datetime import datetime
 from pathlib import Path
+from typing import Literal
 
 from tabulate import tabulate
 
-from whitelight.datamodules.storage.cache import Cache
+from whitelight.datamodules.storage import Cache
 
 
-def main(action: str, cache_dir: Path | None) -> None:
+def main(action: Literal["list", "clear"], cache_dir: Path | None) -> None:
+    """
+    Args:
+        action: clear deletes the entries, and no other file
+    """
     cache = Cache(cache_dir)
     entries = {path.name: path.stat() for path in cache.entries()}
     if action == "clear":

@@ -7,11 +7,13 @@ import numpy as np
 import torch
 
 from whitelight.datamodules.loading.server import BatchServer
-from whitelight.datamodules.sources.arrays import EXPORT_VERSION
-from whitelight.datamodules.storage.atomic import written_whole
+from whitelight.datamodules.sources import EXPORT_VERSION
+from whitelight.datamodules.storage import written_whole
 
 from ..build.data import configured_server
-from ..config.settings import compose
+from ..config.composing import compose
+
+SUFFIXES = (".npz",)
 
 
 def write_data(data: BatchServer, out: Path) -> None:
@@ -21,7 +23,7 @@ def write_data(data: BatchServer, out: Path) -> None:
         "preprocessed": np.array(
             bool(data.transforms.preprocess) or data.source.load().preprocessed
         ),
-        "classes": np.array(data.classes),
+        "classes": np.array(data.classes, dtype=str),
     }
     with written_whole(out) as partial, zipfile.ZipFile(partial, "w") as archive:
         for split, count in data.sizes.items():

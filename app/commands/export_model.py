@@ -9,12 +9,13 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from whitelight.datamodules.storage.atomic import written_whole
+from whitelight.datamodules.storage import written_whole
 from whitelight.datamodules.transforms.compiled import CompiledTransforms, probe_images
 from whitelight.datamodules.transforms.draws import Draws
 
 from ..runs.finished import FinishedRun
 
+SUFFIXES = (".pt2", ".onnx")
 MODEL_VERSION = 1
 
 

@@ -4,16 +4,17 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from ..build.data import build_network, configured_server
+from ..build.data import configured_server
+from ..build.memory_format import probe_batch, time_formats, time_layers
+from ..build.network import build_network
 from ..build.trainer import build_trainer, quiet_libraries
-from ..config.settings import compose
-from ..training.memory_format import probe_batch, time_formats, time_layers
+from ..config.composing import compose
 
 
 def main(overrides: list[str], config_dir: Path | None) -> None:
     quiet_libraries()
     settings = compose(overrides, config_dir)
-    data, trainer = configured_server(settings, overrides), build_trainer(settings, None)
+    data, trainer = configured_server(settings, overrides), build_trainer(settings)
     plugin, images = trainer.precision_plugin, probe_batch(trainer, data)
     network = plugin.convert_module(build_network(settings, data.shape, len(data.classes)))
     trial = network, images, plugin.forward_context

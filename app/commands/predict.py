@@ -21,7 +21,7 @@ def classify(run: FinishedRun, paths: Sequence[Path]) -> Iterator[tuple[str, flo
     channels, height, width = run.image_shape
     if channels not in (1, 3):
         raise ValueError(f"This run takes {channels} channels, and image files have 1 or 3.")
-    layout = MEMORY_FORMATS[run.settings["memory_format"]]
+    layout = MEMORY_FORMATS[run.settings.memory_format]
     preprocessor, network = run.preprocessor().eval(), run.network()
     network.to(memory_format=layout)
     for start in range(0, len(paths), BATCH_SIZE):
@@ -41,6 +41,10 @@ def _files(path: Path) -> list[Path]:
 
 
 def main(run: Path, images: list[Path], trust: bool) -> None:
+    """
+    Args:
+        images: image files, or folders of them
+    """
     paths = [file for path in images for file in _files(path)]
     answers = classify(FinishedRun(run, trust=trust), paths)
     table = csv.writer(sys.stdout, delimiter="\t", lineterminator="\n")  # quotes a name with a tab

@@ -1,145 +1,84 @@
-"""A composed config as plain, checked values."""
+"""From overrides and config files to checked `Settings`, or to an error of one line."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import hydra
-import yaml
 from hydra.errors import HydraException
 from hydra.utils import to_absolute_path
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
-
-from whitelight.models.views import TTA_MODES
+from omegaconf.errors import (
+    ConfigAttributeError,
+    ConfigKeyError,
+    MissingMandatoryValue,
+    OmegaConfBaseException,
+)
 
 from .hydra_setup import prepare_hydra
 from .overrides import for_hydra, keys_of
-
-Settings = dict[str, Any]
-Rule = tuple[Callable[[Any], bool], str]
-
-COMPILE_MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
-
-
-def _whole(least: int, *others: object) -> Rule:
-    return lambda v: (type(v) is int and v >= least) or v in others, f"an integer, {least} or more"
-
-
-def _one_of(*choices: object) -> Rule:
-    names = ", ".join(str(choice).lower() for choice in choices)
-    typed = [(type(choice), choice) for choice in choices]  # so that 1 is not true
-    return lambda value: (type(value), value) in typed, f"one of {names}"
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and math.isfinite(value)
-
-
-_SHARE: Rule = (lambda value: _is_number(value) and 0 <= value < 1, "a number from 0 to below 1")
-_FLAG = _one_of(True, False)
-_GROUP: Rule = (lambda value: isinstance(value, dict), "a group of settings")
-_PATH: Rule = (lambda value: value is None or isinstance(value, str), "a path")
-
-# The keys at the top level. Those of the DataModule, the steps and the models check themselves.
-RULES: dict[str, Rule | None] = {
-    **dict.fromkeys(("seed", "batch_size", "drop_last", "val_size", "augment_first")),
-    **dict.fromkeys(("data", "augment", "preprocess", "eval_transform", "model"), _GROUP),
-    **dict.fromkeys(("optimizer", "schedule", "trainer", "logger"), _GROUP),
-    **dict.fromkeys(("data_dir", "cache_dir", "resume"), _PATH),
-    "memory_format": _one_of("channels_last", "contiguous", "auto"),
-    "label_smoothing": _SHARE,
-    "average_weights": _SHARE,
-    "resize": (
-        lambda v: isinstance(v, list) and all(_is_number(s) and 0 < s <= 1 for s in v),
-        "a list of scales above 0 and up to 1",
-    ),
-    "tta": _one_of(*TTA_MODES),
-    "test_float32": _FLAG,
-    "compile": _one_of(True, False, *COMPILE_MODES),
-    "checkpoint_steps": _whole(1),
-}
-TRAINER_RULES = {
-    "max_epochs": _whole(1, -1),
-    "max_steps": _whole(1, -1),
-    "accumulate_grad_batches": _whole(1),
-    "check_val_every_n_epoch": _whole(1),
-    "num_nodes": _whole(1),
-}
-
-
-@contextmanager
-def blamed_on(key: str) -> Iterator[None]:
-    """Turn a failure to build something into one line that names its setting."""
-    try:
-        yield
-    except Exception as error:
-        cause = (error.__cause__ or error) if isinstance(error, HydraException) else error
-        raise ValueError(f"{key}: {' '.join(str(cause).split())}") from error
-
-
-def as_yaml(settings: Settings) -> str:
-    return yaml.safe_dump(settings, sort_keys=False)
+from .settings import NAMED_LISTS, TRAINER_LIMITS, Settings
 
 
 def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Settings:
     """The settings that `train.py` would have with these overrides."""
     prepare_hydra()
     search = [f"hydra.searchpath=['file://{config_dir.resolve()}']"] if config_dir else []
-    try:
-        with hydra.initialize_config_module("whitelight.conf", version_base="1.3"):
-            return resolve(hydra.compose("train", [*for_hydra(overrides), *search]), overrides)
-    except HydraException as error:
-        raise ValueError(str(error).split("\nConfig search path")[0].strip()) from error
+    with explained(), hydra.initialize_config_module("whitelight.conf", version_base="1.3"):
+        return resolve(hydra.compose("train", [*for_hydra(overrides), *search]), overrides)
 
 
 def resolve(config: DictConfig, overrides: Sequence[str]) -> Settings:
-    try:
-        settings: Settings = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)  # type: ignore[assignment]
-    except MissingMandatoryValue as error:
-        raise ValueError(f"{error.full_key} needs a value: add {error.full_key}=…") from error
-    except OmegaConfBaseException as error:
-        raise ValueError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
-    if isinstance(trainer := settings.get("trainer"), dict):
-        settings["trainer"] = {key: value for key, value in trainer.items() if value is not None}
-    _check(settings)
-    for group in ("augment", "preprocess", "eval_transform"):
-        for name, step in settings[group].items():
-            # In a file, a step whose lines are all commented out reads as null too.
-            if step is None and f"{group}.{name}" not in keys_of(overrides):
-                raise ValueError(
-                    f"{group}.{name} is empty. To leave the step out, set it to false."
-                )
-        kept = settings[group].items()
-        settings[group] = {
-            name: step for name, step in kept if step is not None and step is not False
-        }
-    # A run's folder must work from anywhere.
-    for key in settings["data"].keys() & {"root", "path"}:
-        settings["data"][key] = to_absolute_path(str(Path(str(settings["data"][key])).expanduser()))
-    return settings
-
-
-def _check(settings: Settings) -> None:
-    if unknown := sorted(map(str, settings.keys() - RULES.keys())):
-        raise ValueError(
-            f"{unknown[0]} is not a setting. The settings are {', '.join(sorted(RULES))}."
-        )
-    if missing := sorted(RULES.keys() - settings.keys()):
-        raise ValueError(f"{missing[0]} can't be removed.")
-    for prefix, group, rules in (
-        ("", settings, RULES),
-        ("trainer.", settings["trainer"], TRAINER_RULES),
-    ):
-        for key, rule in rules.items():
-            if rule and key in group and not rule[0](group[key]):
-                raise ValueError(f"{prefix}{key} must be {rule[1]}, got {group[key]!r}.")
-    if max(settings["trainer"].get(key, -1) for key in ("max_epochs", "max_steps")) < 0:
+    """Fill in the interpolations, and leave out what is switched off."""
+    with explained():
+        values = cast(Any, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+        if missing := [field.name for field in fields(Settings) if field.name not in values]:
+            raise ValueError(f"{missing[0]} can't be removed.")
+        OmegaConf.merge(Settings, values)  # an override with a plus has passed Hydra's check
+    settings = Settings.from_dict(values)
+    settings.trainer = {key: value for key, value in settings.trainer.items() if value is not None}
+    if max(settings.trainer.get(key, -1) for key in TRAINER_LIMITS) < 0:
         raise ValueError(
             "trainer.max_epochs or trainer.max_steps must end the run, for the schedule."
         )
-    for key, value in settings["optimizer"].items():
-        if key.endswith("lr") and not (_is_number(value) and value > 0):
-            raise ValueError(f"optimizer.{key} must be a positive number, got {value!r}.")
+    for group in NAMED_LISTS:
+        members = getattr(settings, group)
+        for name, member in list(members.items()):
+            # In a file, a step whose lines are all commented out reads as null too.
+            if member is None and f"{group}.{name}" not in keys_of(overrides):
+                raise ValueError(f"{group}.{name} is empty. To leave it out, set it to false.")
+            if member is None or member is False:
+                del members[name]
+    for key in settings.data.keys() & {"root", "path", "images"}:
+        if (path := settings.data[key]) is not None:  # a run's folder must work from anywhere
+            settings.data[key] = to_absolute_path(str(Path(str(path)).expanduser()))
+    return settings
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn the errors of Hydra and OmegaConf into a ValueError of one line."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise ValueError(_explanation(error)) from error
+
+
+def _explanation(error: Exception) -> str:
+    cause = error if isinstance(error, OmegaConfBaseException) else error.__context__
+    if not isinstance(cause, OmegaConfBaseException) or not (key := cause.full_key):
+        return " ".join(str(error).split("\nConfig search path")[0].split())
+    if isinstance(cause, MissingMandatoryValue):
+        return f"{key} needs a value: add {key}=…"
+    if not isinstance(cause, ConfigKeyError | ConfigAttributeError):
+        return f"{key}: {str(cause).splitlines()[0]}"
+    group = key.rpartition(".")[0]
+    if cause.object_type is dict:
+        return f"{key} is not in this config. If {group} takes it, add it as +{key}=…"
+    names = [f"{group}.{field.name}".lstrip(".") for field in fields(cast(Any, cause.object_type))]
+    if close := get_close_matches(key, names, 1):
+        return f"{key} is not a setting. Did you mean {close[0]}?"
+    return f"{key} is not a setting. The settings are {', '.join(sorted(names))}."

@@ -6,11 +6,14 @@ from functools import cache
 from typing import Any
 
 from hydra._internal.sources_registry import SourcesRegistry
+from hydra.core.config_store import ConfigStore
 from hydra.core.plugins import Plugins
 from hydra.errors import ConfigCompositionException
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf
 from yaml import YAMLError
+
+from .settings import Settings
 
 
 @cache
@@ -45,5 +48,6 @@ def job_folder(overrides: str, *, _root_: DictConfig) -> str:
 
 
 def prepare_hydra() -> None:
+    ConfigStore.instance().store("settings", Settings)
     OmegaConf.register_new_resolver("job_folder", job_folder, replace=True)
     _wrap_file_loading()

@@ -9,7 +9,7 @@ from hydra.errors import HydraException
 
 PATH_KEYS = (
     *("data.path", "data.root", "data_dir", "cache_dir", "resume", "preprocess.stored.path"),
-    *("hydra.run.dir", "hydra.sweep.dir"),
+    *("data.images", "hydra.run.dir", "hydra.sweep.dir"),
 )
 MULTIRUN = ("-m", "--multirun")
 USUAL_GUESSES = {

@@ -1,5 +1,6 @@
 """Reading a run's checkpoint without running anything that is in it."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,12 @@ from typing import Any
 import torch
 from hydra.utils import get_object
 
+from whitelight import datamodules
+from whitelight.datamodules.storage import check_format_version
+
 from ..config.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LAST = Path("checkpoints", "last.ckpt")
 # A stored config names classes to build. Unless the user trusts it, a name must lie in one of these
 # packages, since finding it runs an import. And what it leads to must be defined in one of the
@@ -44,9 +48,27 @@ def read_checkpoint(run: str | Path) -> Checkpoint:
             f"{path} is damaged, or not a checkpoint of whitelight's. "
             f"Give a run's folder, or its {LAST}."
         ) from error
-    if version > FORMAT_VERSION:
-        raise ValueError(f"{path} was written by a newer whitelight. Upgrade to load it.")
+    check_format_version(path, version, FORMAT_VERSION)
     return checkpoint
+
+
+def stored_settings(checkpoint: Checkpoint) -> Settings:
+    """The settings of the run that wrote it, as this release names them."""
+    try:
+        return Settings.from_dict(_renamed(checkpoint["whitelight"]["settings"]))
+    except TypeError as error:
+        raise ValueError(f"The checkpoint's settings are damaged: {error}") from error
+
+
+def _renamed(value: Any) -> Any:
+    """In version 1, the preprocessing steps also had names in a package `steps`."""
+    if isinstance(value, dict):
+        return {key: _renamed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_renamed(item) for item in value]
+    if isinstance(value, str):
+        return re.sub(r"^(whitelight\.datamodules)\.steps(\.\w+)+$", r"\1\2", value)
+    return value
 
 
 def _targets(value: Any) -> Iterator[str]:
@@ -68,12 +90,15 @@ def _is_harmless(target: str) -> bool:
         built = get_object(target)
     except ImportError:
         return False
+    if target.removeprefix("whitelight.datamodules.") in datamodules.__all__:
+        return isinstance(built, type)
     homes = tuple(package + module for package in HARMLESS for module in HARMLESS[package])
     home = getattr(built, "__module__", "")
     return home.startswith(homes) and (isinstance(built, type) or ".models.networks." in home)
 
 
-def check_harmless(settings: Settings, *, remedy: str) -> None:
+def check_harmless(settings: object, *, remedy: str) -> None:
+    """Refuse stored settings, given as plain values, that would build a foreign class."""
     if foreign := [target for target in _targets(settings) if not _is_harmless(target)]:
         raise ValueError(
             f"This checkpoint's config would run {foreign[0]}. If you trust it, {remedy}."

@@ -1,5 +1,6 @@
 """A finished run, rebuilt from its checkpoint alone."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -8,18 +9,18 @@ from whitelight.datamodules import Pipeline
 from whitelight.datamodules.loading.saved_state import check_version
 from whitelight.datamodules.loading.transform_lists import TransformLists
 
-from ..build.data import build_network, build_steps
-from ..config.settings import Settings
-from .checkpoints import check_harmless, read_checkpoint
+from ..build.data import build_steps
+from ..build.network import build_network
+from .checkpoints import check_harmless, read_checkpoint, stored_settings
 
 
 class FinishedRun:
     def __init__(self, run: Path, *, trust: bool = False) -> None:
         checkpoint = read_checkpoint(run)
-        # No command logs, and checking the logger's class would import Lightning.
-        self.settings: Settings = checkpoint["whitelight"]["settings"] | {"logger": {}}
+        # No command builds these two, and checking their classes would import Lightning.
+        self.settings = replace(stored_settings(checkpoint), logger={}, callbacks={})
         if not trust:
-            check_harmless(self.settings, remedy="pass --trust")
+            check_harmless(self.settings.as_dict(), remedy="pass --trust")
         self.data_state = checkpoint["ImageDataModule"]
         check_version(self.data_state)
         self.classes: list[str] = self.data_state["classes"]
@@ -37,10 +38,8 @@ class FinishedRun:
             raise ValueError("This run trained on exported data, so it can't whiten new images.")
         preprocess = build_steps(self.settings, "preprocess", self.image_shape)
         eval_transform = build_steps(self.settings, "eval_transform", self.image_shape)
-        transforms = TransformLists.of(
-            (), preprocess, eval_transform, self.settings["augment_first"]
-        )
+        transforms = TransformLists.of((), preprocess, eval_transform, self.settings.augment_first)
         stored = self.data_state["statistics"]
         for step, statistics in zip(transforms.fitted_steps, stored, strict=True):
             step.load_state_dict(statistics)
-        return Pipeline(*transforms.in_order(augmented=False), seed=self.settings["seed"])
+        return Pipeline(*transforms.in_order(augmented=False), seed=self.settings.seed)

@@ -11,7 +11,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from whitelight.datamodules.storage.atomic import write_text, written_whole
+from whitelight.datamodules.storage import write_text, written_whole
 
 from .plots import plot_sweep
 from .results import Estimate, Variant, read_variants

@@ -3,22 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-import torch
+import yaml
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.plugins import TorchCheckpointIO
 
-from whitelight.datamodules.storage.atomic import write_text, written_whole
+from whitelight.datamodules.storage import write_text
 
-from ..config.settings import Settings, as_yaml
+from ..config.settings import Settings
 from ..runs.checkpoints import FORMAT_VERSION, LAST, Checkpoint
-
-
-class WholeFileIO(TorchCheckpointIO):
-    def save_checkpoint(
-        self, checkpoint: Checkpoint, path: Any, storage_options: Any = None
-    ) -> None:
-        with written_whole(Path(path)) as partial:
-            torch.save(checkpoint, partial)
 
 
 class KeepLast(Callback):
@@ -26,8 +17,8 @@ class KeepLast(Callback):
 
     def __init__(self, settings: Settings, folder: Path) -> None:
         self.settings, self.folder = settings, folder
-        self.config = as_yaml(settings)
-        self.enabled = settings["trainer"].get("enable_checkpointing", True)
+        self.config = yaml.safe_dump(settings.as_dict(), sort_keys=False)
+        self.enabled = settings.trainer.get("enable_checkpointing", True)
         self.saved_step = -1
 
     def save(self, trainer: Trainer) -> None:
@@ -41,7 +32,7 @@ class KeepLast(Callback):
         self, trainer: Trainer, module: Any, out: Any, batch: Any, index: int
     ) -> None:
         stepped = (index + 1) % trainer.accumulate_grad_batches == 0
-        due = stepped and trainer.global_step % self.settings["checkpoint_steps"] == 0
+        due = stepped and trainer.global_step % self.settings.checkpoint_steps == 0
         if self.enabled and due and index + 1 < trainer.num_training_batches:
             self.save(trainer)
 
@@ -51,5 +42,9 @@ class KeepLast(Callback):
 
     def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: Checkpoint) -> None:
         shape = trainer.datamodule.shape  # type: ignore[attr-defined]
-        stored = {"version": FORMAT_VERSION, "settings": self.settings, "shape": list(shape)}
+        stored = {
+            "version": FORMAT_VERSION,
+            "settings": self.settings.as_dict(),
+            "shape": list(shape),
+        }
         checkpoint["whitelight"] = stored

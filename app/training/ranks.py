@@ -14,7 +14,8 @@ from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
 from whitelight.datamodules import sources
 
-from ..build.trainer import count_devices
+from ..build.devices import count_devices
+from ..build.trainer import quiet_libraries
 from ..config.settings import Settings
 from .train_and_test import Metrics, run
 
@@ -34,7 +35,8 @@ def _run_rank(settings: Settings, folder: Path, threads: int) -> Metrics | None:
 
 def run_on_all_ranks(settings: Settings, folder: Path, source: sources.Source) -> Metrics | None:
     """Lightning's own launcher repeats the command line, which would repeat a whole sweep."""
-    devices, nodes = count_devices(settings), settings["trainer"].get("num_nodes", 1)
+    quiet_libraries()
+    devices, nodes = count_devices(settings), settings.trainer.get("num_nodes", 1)
     launched = TorchElasticEnvironment.detect() or SLURMEnvironment.detect()
     if launched or devices * nodes == 1:
         return run(settings, folder, source)

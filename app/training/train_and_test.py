@@ -8,35 +8,24 @@ from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
-import torch
 from lightning.pytorch import Trainer
 
 from whitelight.datamodules import ImageDataModule, sources
-from whitelight.datamodules.storage.atomic import write_text
+from whitelight.datamodules.storage import write_text
 from whitelight.models import Classifier, NothingToTrainError
 
-from ..build.data import build_data, build_source
-from ..build.trainer import build_classifier, build_trainer, quiet_libraries
+from ..build.classifier import build_classifier
+from ..build.data import build_data, build_source, check_classes
+from ..build.trainer import build_trainer, quiet_libraries
 from ..config.settings import Settings
 from ..runs.checkpoints import find_checkpoint
-from .keep_last import KeepLast
+from .checkpointing import KeepLast
 from .progress import Progress
 
 log = logging.getLogger("whitelight")
 
 METRICS_VERSION = 1
 Metrics = dict[str, Any]
-
-
-def check_classes(data: sources.Data) -> None:
-    trained = data.splits["train"].labels.unique()
-    for name, split in data.splits.items():
-        unseen = ~torch.isin(split.labels, trained)
-        if unseen.float().mean() > 0.5:
-            raise ValueError(
-                f"Most {name} images are in classes that have no training image, such as "
-                f"{data.classes[split.labels[unseen][0]]!r}, so their accuracy would mean nothing."
-            )
 
 
 def describe(data: ImageDataModule) -> str:
@@ -63,7 +52,8 @@ def run(settings: Settings, folder: Path, source: sources.Source | None = None) 
     quiet_libraries()
     started = time.perf_counter()
     classifier, keep_last = build_classifier(settings), KeepLast(settings, folder)
-    trainer = build_trainer(settings, folder, [keep_last])
+    progress = Progress(visible=settings.trainer.get("enable_progress_bar", True))
+    trainer = build_trainer(settings, folder, [progress, keep_last])
     data = build_data(ImageDataModule, settings, source or build_source(settings))
     check_classes(data.source.load())
     if trainer.is_global_zero:
@@ -71,12 +61,11 @@ def run(settings: Settings, folder: Path, source: sources.Source | None = None) 
     if "val" not in data.sizes:
         trainer.limit_val_batches = 0
 
-    resume = settings["resume"] and find_checkpoint(settings["resume"])
+    resume = settings.resume and find_checkpoint(settings.resume)
     with suppress(NothingToTrainError):
         trainer.fit(classifier, datamodule=data, ckpt_path=resume, weights_only=True)
     if keep_last.saved_step != trainer.global_step:
         keep_last.save(trainer)
-    (progress,) = (c for c in trainer.callbacks if isinstance(c, Progress))  # type: ignore[attr-defined]
     evaluate(trainer, classifier, data, validate=progress.validated_step != trainer.global_step)
     if not trainer.is_global_zero:
         return None
@@ -88,7 +77,7 @@ def run(settings: Settings, folder: Path, source: sources.Source | None = None) 
         "seconds": time.perf_counter() - started,
         "device": trainer.strategy.root_device.type,
         "precision": trainer.precision,
-        "memory_format": settings["memory_format"],
+        "memory_format": settings.memory_format,
         "val_curve": progress.curve,
     }
     write_text(folder / "metrics.json", json.dumps(metrics, indent=2) + "\n")

@@ -23,10 +23,10 @@ from helpers import (
     weights,
 )
 
+from whitelight.app.build import memory_format as formats
 from whitelight.app.build.data import build_data
+from whitelight.app.config.composing import compose
 from whitelight.app.config.overrides import for_hydra
-from whitelight.app.config.settings import compose
-from whitelight.app.training import memory_format as formats
 from whitelight.datamodules import ImageDataModule
 from whitelight.models.networks import cnn
 
@@ -117,8 +117,8 @@ def test_without_a_test_split_a_run_says_so(tmp_path, capsys):
 
 @pytest.mark.parametrize("data", ["mnist", "svhn", "digits"])
 def test_digits_are_never_mirrored(data):
-    assert "Flip" not in str(compose([f"data={data}"])["augment"])
-    assert "Flip" in str(compose([f"data={data}", "augment=flip_shift"])["augment"])
+    assert "Flip" not in str(compose([f"data={data}"]).augment)
+    assert "Flip" in str(compose([f"data={data}", "augment=flip_shift"]).augment)
 
 
 @pytest.mark.parametrize(
@@ -139,6 +139,19 @@ def test_every_experiment_composes(path):
         ("preprocess.zca.eps=-1", "preprocess.zca: eps"),
         ("+preprocess.zca.epsilon=1", "preprocess.zca: .*epsilon"),
         ("+batchsize=3", "batchsize is not a setting"),
+        ("batchsize=3", "Did you mean batch_size"),
+        ("schedule.warm=0.1", "Did you mean schedule.warmup"),
+        ("preprocess.zca.epsilon=1", r"add it as \+preprocess.zca.epsilon"),
+        ("trainer.max_epoch=1", r"add it as \+trainer.max_epoch"),
+        ("+trainer.max_epoch=1", "trainer: .*max_epoch"),
+        ("model=cn", "Could not find 'model/cn'.* cnn"),
+        ("~seed", "seed"),
+        ("drop_last=maybe", "drop_last"),
+        ("resize=0.5", "resize"),
+        ("resize=[2]", "resize"),
+        ("compile=fast", "compile"),
+        ("schedule=3", "schedule"),
+        ("eval_transform=3", "eval_transform"),
         ("optimizer.lr=-1", "optimizer.lr"),
         ("optimizer.momentum=2", "optimizer: momentum"),
         ("model.widths=[]", "model"),
@@ -190,14 +203,14 @@ def test_a_path_needs_no_quotes_for_hydra(name, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("HOME", str(tmp_path))
     np.savez(tmp_path / f"{name}.npz", x_train=pictures(40), y_train=["b", "a"] * 20)
     overrides = ["data=arrays", f"data.path=~/{name}.npz", "model=nearest_mean"]
-    assert compose(overrides)["data"]["path"] == f"{tmp_path}/{name}.npz"
+    assert compose(overrides).data["path"] == f"{tmp_path}/{name}.npz"
     assert train(tmp_path / name, *overrides)["train_count"] == 36
     assert "36 train, 4 val images of 8×8×3 in 2 classes: a, b\n" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("name", ["2024_01", "1.10", "[raw]", "true", "a,b", "plain"])
 def test_a_path_is_never_read_as_another_kind_of_value(name):
-    assert Path(compose(["data=folder", f"data.path={name}"])["data"]["path"]).name == name
+    assert Path(compose(["data=folder", f"data.path={name}"]).data["path"]).name == name
 
 
 def test_a_sweep_over_paths_stays_one():
@@ -209,6 +222,13 @@ def test_a_test_split_of_other_classes_is_refused(tmp_path):
     images, labels = pictures(40), np.arange(40) % 2
     np.savez(tmp_path / "d.npz", x_train=images, y_train=labels, x_test=images, y_test=labels + 5)
     with pytest.raises(SystemExit, match="no training image, such as '5'"):
+        train(tmp_path, "data=arrays", f"data.path={tmp_path}/d.npz")
+
+
+@pytest.mark.parametrize(("label", "words"), [("cat", "a single class, 'cat'"), (-1, "no labels")])
+def test_a_classifier_needs_two_classes(label, words, tmp_path):
+    np.savez(tmp_path / "d.npz", x_train=pictures(40), y_train=[label] * 40)
+    with pytest.raises(SystemExit, match=words):
         train(tmp_path, "data=arrays", f"data.path={tmp_path}/d.npz")
 
 
@@ -225,12 +245,6 @@ def test_a_crop_in_augment_alone_points_to_eval_transform(tmp_path):
 
 def test_fast_dev_run(tmp_path):
     assert train(tmp_path, *TINY, "+trainer.fast_dev_run=true")["test_count"] == 128
-
-
-def test_a_mistyped_key_is_named(tmp_path, capsys):
-    with pytest.raises(SystemExit):
-        train(tmp_path, "batchsize=3")
-    assert "Could not override 'batchsize'" in capsys.readouterr().err
 
 
 def test_a_loss_that_turns_nan_stops_the_run(tmp_path):

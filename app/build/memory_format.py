@@ -94,10 +94,10 @@ class ChooseFormat(Callback):
     def setup(self, trainer: Trainer, module: Any, stage: str) -> None:
         data = trainer.datamodule  # type: ignore[attr-defined]
         module.configure_model()
-        if self.settings["memory_format"] == "auto":
+        if self.settings.memory_format == "auto":
             fastest = self._fastest(trainer, module.network, data) if trainer.is_global_zero else ""
-            self.settings["memory_format"] = trainer.strategy.broadcast(fastest)
-        data.memory_format = MEMORY_FORMATS[self.settings["memory_format"]]
+            self.settings.memory_format = trainer.strategy.broadcast(fastest)
+        data.memory_format = MEMORY_FORMATS[self.settings.memory_format]
         module.network.to(memory_format=data.memory_format)
 
     def _fastest(self, trainer: Trainer, network: nn.Module, data: Any) -> str:
