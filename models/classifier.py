@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
-from torchmetrics import MeanMetric
-from torchmetrics.classification import MulticlassAccuracy
 
+from .labels import cross_entropies, is_labelled
 from .muon import Muon
+from .precision import true_float32
+from .predictions import Predictions
 from .schedules import Schedule
 from .views import averaged_logits, resized
 
-Batch = tuple[Tensor, Tensor]
+Batch = Sequence[Tensor]  # images and labels come first
 
 
 class DivergedError(ValueError):
@@ -31,15 +31,19 @@ class NothingToTrainError(ValueError):
 class Classifier(LightningModule):
     """Trains any network on an `ImageDataModule`.
 
+    It trains and scores on the labelled images. Labels are classes (N,), where −1 means none, or
+    soft labels (N, K), where a row of zeros does.
+
     Args:
         network: Builds it from the images' shape and the number of classes, once the data is set
-            up. If the result has a `fit`, that gets the unaugmented training batches first.
+            up. If the result has a `fit`, that gets the unaugmented training batches first,
+            unless a checkpoint is about to be loaded.
         optimizer: Builds it from the trainable parameters, with their names.
         schedule: Scales every learning rate at each step.
         label_smoothing: For the training loss.
         resize: Scales of the training images, each for an equal part of the run.
         tta: Test-time augmentation, one of `TTA_MODES`, reported beside the plain accuracy.
-        test_float32: Test without autocast, so that an exported model gives the same accuracy.
+        test_float32: Test without autocast or TF32, so that an exported model scores the same.
         compile: True, or a mode of `torch.compile`.
         seed: Decides the initial weights and dropout.
     """
@@ -65,12 +69,16 @@ class Classifier(LightningModule):
         self.label_smoothing, self.resize = label_smoothing, resize
         self.tta, self.test_float32, self.compile_mode, self.seed = tta, test_float32, compile, seed
         self.scores: dict[str, float] = {}  # the latest of each
+        self.predictions: dict[str, Predictions] = {}  # the latest for "val" and "test"
+        # For "train" and "val", pairs of epochs done and loss.
+        self.loss_curves: dict[str, list[list[float]]] = {"train": [], "val": []}
+        self._evaluated: list[Predictions] = []  # this rank's batches so far
 
     def configure_model(self) -> None:
         if not hasattr(self, "network"):
             data = self.trainer.datamodule  # type: ignore[attr-defined]
             self.build(data.shape, len(data.classes))
-            if hasattr(self.network, "fit"):
+            if hasattr(self.network, "fit") and not self.trainer.ckpt_path:
                 self.network.fit(data.batches("train", augment=False, shard=False))  # type: ignore[operator]
 
     def setup(self, stage: str) -> None:
@@ -82,10 +90,6 @@ class Classifier(LightningModule):
     def build(self, shape: Sequence[int], num_classes: int) -> None:
         torch.manual_seed(self.seed)
         self.network = self.build_network(shape, num_classes)
-        self.train_loss, self.eval_loss = (MeanMetric(nan_strategy="disable") for _ in range(2))
-        self.accuracy, self.tta_accuracy = (
-            MulticlassAccuracy(num_classes, average="micro", validate_args=False) for _ in range(2)
-        )
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         trainable = [(name, p) for name, p in self.named_parameters() if p.requires_grad]
@@ -102,6 +106,7 @@ class Classifier(LightningModule):
 
     def on_train_start(self) -> None:
         self.steps = int(self.trainer.estimated_stepping_batches)
+        self._totals = torch.zeros(2, device=self.device)  # the epoch's loss and labelled images
         self.training_forward: Callable[[Tensor], Tensor] = self.forward
         if self.compile_mode:  # not for evaluation, which is too short to repay it
             torch.compiler.reset()  # else a sweep's earlier jobs use up the recompile limit
@@ -115,53 +120,41 @@ class Classifier(LightningModule):
             group["lr"] = group["initial_lr"] * factor
         key = [self.seed, self.global_rank, self.current_epoch, batch_idx]
         seed = int(np.random.SeedSequence(key).generate_state(1)[0])
-        (torch.default_generator if self.device.type == "cpu" else torch).manual_seed(seed)
+        # torch.manual_seed would seed every backend, which takes 0.2 ms.
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        images, labels = batch
+        images, labels = batch[:2]
         images = resized(images, self.resize, self.global_step / self.steps)
         if len(images) == 1:  # batch norm can't take one value, so it uses its running statistics
             self.network.eval()
         logits = self.training_forward(images)
-        loss = F.cross_entropy(logits, labels, label_smoothing=self.label_smoothing)
         if len(images) == 1:
             self.network.train()
-        self.train_loss.update(loss.detach(), torch.full_like(loss, len(labels)))
+        total = cross_entropies(logits, labels, self.label_smoothing).sum()
+        count = is_labelled(labels).sum(dtype=total.dtype)
+        self._totals += torch.stack([total.detach(), count])
         if self.device.type == "cpu":  # on a GPU this would wait for the device
-            self._check_finite(loss.item())
-        return loss
+            self._check_finite(total.item())
+        return total / count.clamp_min(1)
 
     def on_train_epoch_end(self) -> None:
-        if self.train_loss.update_called:
-            self._report({"train_loss": self.train_loss.compute().item()})
-            self.train_loss.reset()
-            self._check_finite(self.scores["train_loss"])
-
-    def _check_finite(self, loss: float) -> None:
-        if not math.isfinite(loss):
-            raise DivergedError(
-                f"Training diverged: the loss is {loss} by step {self.global_step}. "
-                "Lower optimizer.lr, or raise the whitening's eps."
-            )
+        total, count = self.trainer.strategy.reduce(self._totals, reduce_op="sum").tolist()
+        self._totals.zero_()
+        if count:
+            self._report("train", {"loss": total / count})
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        self._evaluate(*batch)
+        self._evaluated.append(Predictions.of(self(batch[0]), batch[1]))
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
-        with (
-            torch.autocast(self.device.type, enabled=False) if self.test_float32 else nullcontext()
-        ):
-            logits = self._evaluate(*batch)
-            if self.tta != "none":
-                self.tta_accuracy.update(
-                    averaged_logits(self, batch[0], logits, self.tta), batch[1]
-                )
-
-    def _evaluate(self, images: Tensor, labels: Tensor) -> Tensor:
-        logits: Tensor = self(images)
-        self.eval_loss.update(F.cross_entropy(logits.float(), labels, reduction="none"))
-        self.accuracy.update(logits, labels)
-        return logits
+        images, labels = batch[:2]
+        with true_float32(self.device) if self.test_float32 else nullcontext():
+            logits = self(images)
+            averaged = averaged_logits(self, images, logits, self.tta)
+            self._evaluated.append(Predictions.of(logits, labels, averaged))
 
     def on_validation_epoch_end(self) -> None:
         self._finish_evaluation("val")
@@ -170,23 +163,35 @@ class Classifier(LightningModule):
         self._finish_evaluation("test")
 
     def _finish_evaluation(self, split: str) -> None:
-        """The metrics sum their counts over the ranks, so uneven shards weigh right."""
-        metrics = {
-            "loss": self.eval_loss,
-            "accuracy": self.accuracy,
-            "accuracy_tta": self.tta_accuracy,
-        }
-        scores = {
-            f"{split}_{name}": m.compute().item() for name, m in metrics.items() if m.update_called
-        }
-        count = self.trainer.strategy.reduce(self.accuracy.tp + self.accuracy.fn, reduce_op="sum")  # type: ignore[operator]
-        for metric in metrics.values():
-            metric.reset()
-        if not self.trainer.sanity_checking:
-            self._check_finite(scores[f"{split}_loss"])
-            self._report(scores)
-            self.scores[f"{split}_count"] = int(count)
+        batches, self._evaluated = self._evaluated, []
+        if self.trainer.sanity_checking or not batches:
+            return
+        predictions = Predictions.joined(batches)
+        if self.trainer.world_size > 1:
+            predictions = predictions.of_all_ranks()
+        self.predictions[split] = predictions
+        self.scores[f"{split}_count"] = len(predictions.labelled().labels)
+        if scores := predictions.scores(tta=split == "test" and self.tta != "none"):
+            self._report(split, scores)
 
-    def _report(self, scores: dict[str, Any]) -> None:
-        self.scores |= scores
-        self.log_dict(scores, sync_dist=True, reduce_fx="max")  # every rank has the same values
+    def _report(self, split: str, scores: dict[str, float]) -> None:
+        self._check_finite(scores["loss"])
+        if self.trainer.state.fn == "fit":
+            self.loss_curves[split].append([self.current_epoch + 1, scores["loss"]])
+        named = {f"{split}_{name}": score for name, score in scores.items()}
+        self.scores |= named
+        self.log_dict(named, sync_dist=True, reduce_fx="max")  # every rank has the same values
+
+    def _check_finite(self, loss: float) -> None:
+        if not math.isfinite(loss):
+            raise DivergedError(
+                f"Training diverged: the loss is {loss} by step {self.global_step}. "
+                "Lower optimizer.lr, or raise the whitening's eps."
+            )
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["loss_curves"] = self.loss_curves
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self.trainer.state.fn == "fit":
+            self.loss_curves = checkpoint.get("loss_curves", self.loss_curves)

@@ -6,22 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-
-def has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
-def orthogonalize(matrix: Tensor) -> Tensor:
-    """Push the singular values towards 1 with three Newton–Schulz steps."""
-    tall = matrix.shape[0] > matrix.shape[1]
-    x = matrix.T if tall else matrix
-    x = (x / (x.norm() + 1e-7)).to(torch.bfloat16 if has_fast_bfloat16(x.device) else torch.float32)
-    for _ in range(3):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x.T if tall else x
+from .orthogonalize import orthogonalize_layers
+from .precision import has_fast_bfloat16 as has_fast_bfloat16  # noqa: PLC0414
 
 
 class Muon(torch.optim.SGD):
@@ -71,15 +57,18 @@ class Muon(torch.optim.SGD):
             {"params": matrices, "weight_decay": decay / other_lr},
             {"params": others},
         ]
-        super().__init__(groups, other_lr, other_momentum, nesterov=other_momentum > 0)
+        super().__init__(
+            groups, other_lr, other_momentum, nesterov=other_momentum > 0, foreach=True
+        )
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():
             loss = closure() if closure else None
         group = self.param_groups[0]
         gradients = {weight: weight.grad for weight in group["params"] if weight.grad is not None}
-        for weight, gradient in gradients.items():
-            self._step_filters(weight, gradient, group["lr"], group["momentum"])
+        if gradients:
+            self._step_filters([*gradients], [*gradients.values()], group["lr"], group["momentum"])
+        for weight in gradients:
             weight.grad = None  # so that SGD passes it by
         super().step()
         for weight, gradient in gradients.items():
@@ -87,11 +76,21 @@ class Muon(torch.optim.SGD):
         return loss
 
     @torch.no_grad()
-    def _step_filters(self, weight: Tensor, gradient: Tensor, lr: float, momentum: float) -> None:
-        state = self.state[weight]
-        if not state:
-            state["velocity"] = torch.zeros_like(weight)
-        velocity = state["velocity"].mul_(momentum).add_(gradient)
-        update = orthogonalize(gradient.add(velocity, alpha=momentum).flatten(1))
-        weight.mul_(len(weight) ** 0.5 / weight.norm().clamp_min(1e-12))
-        weight.sub_(update.reshape(weight.shape), alpha=lr)
+    def _step_filters(
+        self, weights: list[Tensor], gradients: list[Tensor], lr: float, momentum: float
+    ) -> None:
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight]["velocity"] = torch.zeros_like(weight)
+        velocities = [self.state[weight]["velocity"] for weight in weights]
+        torch._foreach_mul_(velocities, momentum)
+        torch._foreach_add_(velocities, gradients)
+        updates = orthogonalize_layers(torch._foreach_add(gradients, velocities, alpha=momentum))
+
+        scales = torch._foreach_norm(weights)
+        torch._foreach_clamp_min_(scales, 1e-12)
+        torch._foreach_reciprocal_(scales)
+        torch._foreach_mul_(scales, [len(weight) ** 0.5 for weight in weights])
+        # foreach would be no fewer launches here: its kernels need equal shapes and strides.
+        for weight, scale, update in zip(weights, scales, updates, strict=True):
+            weight.mul_(scale).sub_(update, alpha=lr)

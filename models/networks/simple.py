@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
+from ..labels import is_labelled
+
 
 def linear(shape: Sequence[int], num_classes: int) -> nn.Module:
     layer = nn.Linear(math.prod(shape), num_classes)
@@ -33,14 +35,22 @@ class NearestMean(nn.Module):
         self.register_buffer("means", torch.zeros(num_classes, math.prod(shape)))
         self.register_buffer("counts", torch.zeros(num_classes, dtype=torch.int64))
 
-    def fit(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
+    def fit(self, batches: Iterable[Sequence[Tensor]]) -> None:
+        """An image counts towards each class by its soft label's weight, and not if unlabelled."""
         sums = torch.zeros(self.means.shape, dtype=torch.float64)
-        counts = torch.zeros(len(sums), dtype=torch.int64)
-        for images, labels in batches:
-            sums.index_add_(0, labels.cpu(), images.cpu().flatten(1).double())
-            counts += labels.cpu().bincount(minlength=len(sums))
-        self.means.copy_(sums / counts.clamp_min(1)[:, None])
-        self.counts.copy_(counts)
+        weights = torch.zeros(len(sums), dtype=torch.float64)
+        for batch in batches:
+            rows, labels = batch[0].cpu().flatten(1).double(), batch[1].cpu()
+            if labels.ndim == 1:
+                known = is_labelled(labels)
+                sums.index_add_(0, labels[known], rows[known])
+                weights += labels[known].bincount(minlength=len(sums))
+            else:
+                shares = labels.double().clamp_min(0)
+                sums.addmm_(shares.T, rows)
+                weights += shares.sum(0)
+        self.means.copy_(sums / weights.where(weights > 0, 1)[:, None])
+        self.counts.copy_(weights.ceil())
 
     def forward(self, images: Tensor) -> Tensor:
         # Differences, not a product: autocast leaves them alone, and nothing cancels.

@@ -40,10 +40,10 @@ class SpeedNet(nn.Module):
             side = side // 2 if side >= 6 else side
         self.layers.append(max_pooled_head(widths[-1], num_classes))
 
-    def fit(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
+    def fit(self, batches: Iterable[Sequence[Tensor]]) -> None:
         """The filters are the patches' principal directions at unit variance, in both signs."""
         moments, seen = [], 0
-        for images, _ in batches:
+        for images, *_ in batches:
             patches = F.unfold(images[: self.fit_images - seen].float(), 2)
             moments.append((patches @ patches.mT).sum(0) / patches.shape[2])
             seen += len(patches)

@@ -2,11 +2,12 @@ from functools import partial
 
 import numpy as np
 import pytest
+import second_device
 import torch
 import torch.nn.functional as F
 from helpers import error, pictures, unit
 
-from whitelight.models import Classifier, Muon, Schedule, networks
+from whitelight.models import Classifier, Muon, Schedule, networks, orthogonalize
 from whitelight.models.views import averaged_logits, resized
 
 NETWORKS = [
@@ -118,3 +119,24 @@ def test_the_classifier_refuses_raw_pixels():
     classifier.build((3, 8, 8), 2)
     with pytest.raises(ValueError, match="raw pixels"):
         classifier(pictures(1))
+
+
+@pytest.mark.parametrize("limit", [2**23, 3000, 1])
+def test_layers_are_orthogonalized_together_as_they_are_alone(limit, monkeypatch):
+    monkeypatch.setattr(orthogonalize, "STACK_VALUES", limit)
+    monkeypatch.setattr(orthogonalize, "has_fast_bfloat16", lambda device: False)
+    shapes = [(8, 4, 3, 3), (30, 1, 3, 3), (1, 1, 1, 1), (16, 16, 1, 1), (5, 20, 2, 3)]
+    layers = [torch.randn(shape).to(memory_format=torch.channels_last) for shape in shapes]
+    together = orthogonalize.orthogonalize_layers([f.to(second_device.DEVICE) for f in layers])
+    for found, alone in zip(together, orthogonalize.orthogonalize_layers(layers), strict=True):
+        assert error(found, alone) < 1e-5
+
+
+def test_nearest_mean_skips_unlabelled_images_and_weighs_soft_labels():
+    images = torch.arange(4.0).view(4, 1, 1, 1)
+    soft = torch.tensor([[1, 0, 0], [0, 0, 0], [0.25, 0.75, 0], [0, 0.25, 0]])
+    for labels, means in ((torch.tensor([0, -1, 0, 1]), [1, 3, 0]), (soft, [0.4, 2.25, 0])):
+        network = networks.NearestMean((1, 1, 1), 3)
+        network.fit([(images, labels)])
+        assert network.means.flatten().tolist() == pytest.approx(means)
+        assert network(images).argmax(1).tolist() == [0, 0, int(labels is soft), 1]
