@@ -5,18 +5,12 @@ from functools import partial
 
 import torch
 from hydra.utils import instantiate
-from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import EMAWeightAveraging
+from lightning.pytorch import Callback
 
-from whitelight.models import Classifier, Schedule
+from whitelight.models import AverageWeights, Classifier, Schedule
 
 from ..config.settings import Settings, blamed_on
 from .network import build_network
-
-
-class AverageWeights(EMAWeightAveraging):
-    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.on_train_end(trainer, pl_module)  # which a run resumed at its end never reaches
 
 
 def build_classifier(settings: Settings) -> Classifier:

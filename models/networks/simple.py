@@ -1,7 +1,8 @@
-"""The two baselines: a linear classifier, and the nearest class mean."""
+"""The baselines: a linear classifier, a multilayer perceptron, and the nearest class mean."""
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +15,20 @@ def linear(shape: Sequence[int], num_classes: int) -> nn.Module:
     # On whitened images, torch's own start is noise that a short run never unlearns.
     nn.init.normal_(layer.weight, std=1e-3)
     return nn.Sequential(nn.Flatten(), layer)
+
+
+def mlp(
+    shape: Sequence[int],
+    num_classes: int,
+    *,
+    widths: Sequence[int] = (512, 512),
+    dropout: float = 0.0,
+) -> nn.Module:
+    """One hidden layer with ReLU for each of `widths`."""
+    layers, sizes = nn.Sequential(nn.Flatten()), [math.prod(shape), *widths]
+    for inputs, width in pairwise(sizes):
+        layers.extend([nn.Linear(inputs, width), nn.ReLU(), nn.Dropout(dropout)])
+    return layers.append(nn.Linear(sizes[-1], num_classes))
 
 
 class NearestMean(nn.Module):
