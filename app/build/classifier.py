@@ -14,6 +14,10 @@ from .network import build_network
 
 
 def build_classifier(settings: Settings) -> Classifier:
+    if settings.model.get("pretrained") and settings.optimizer.get("_target_", "").endswith(
+        ".Muon"
+    ):
+        raise ValueError("Muon would rescale the pretrained filters. Add optimizer=finetune.")
     with blamed_on("schedule"):
         schedule = Schedule(**asdict(settings.schedule))
     with blamed_on("optimizer"):

@@ -8,11 +8,15 @@ import torch.nn.functional as F
 from helpers import error, pictures, unit
 
 from whitelight.models import Classifier, Muon, Schedule, networks, orthogonalize
+from whitelight.models.networks.vit import Block
 from whitelight.models.views import averaged_logits, resized
 
 NETWORKS = [
     networks.cnn,
     networks.linear,
+    networks.mlp,
+    networks.convnet,
+    partial(networks.ViT, width=12, depth=1),
     networks.resnet18,
     networks.wide_resnet,
     networks.SpeedNet,
@@ -37,6 +41,22 @@ def test_wide_resnets_have_the_published_size(widen, millions):
     with torch.device("meta"):
         network = networks.wide_resnet((3, 32, 32), 10, widen=widen)
     assert round(sum(p.numel() for p in network.parameters()) / 1e6, 2) == millions
+
+
+@pytest.mark.parametrize(("shape", "count"), [((3, 32, 32), 320_010), ((1, 28, 28), 317_706)])
+def test_convnet_has_the_published_size(shape, count):
+    assert sum(p.numel() for p in networks.convnet(shape, 10).parameters()) == count
+
+
+def test_a_transformer_block_equals_torchs():
+    ours = Block(12, heads=3)
+    theirs = torch.nn.TransformerEncoderLayer(
+        12, 3, 48, 0, "gelu", batch_first=True, norm_first=True
+    )
+    attention, tokens = theirs.self_attn, torch.randn(2, 5, 12)
+    attention.in_proj_weight, attention.in_proj_bias = ours.qkv[1].parameters()
+    attention.out_proj, (theirs.linear1, theirs.linear2) = ours.project, ours.perceptron[1::2]
+    assert error(ours(tokens), theirs(tokens)) < 1e-5
 
 
 @pytest.mark.parametrize(("distance", "power"), [("squared", 2), ("absolute", 1)])
