@@ -1,7 +1,9 @@
 """What every source gives, and the one method that a source has to write."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -67,6 +69,15 @@ class Data:
             self._check_labels(name, split.labels, len(split.images))
         check_spellings({name: self._classes_in(split) for name, split in self.splits.items()})
 
+    def with_labels(self, labels: dict[str, np.ndarray], classes: list[str]) -> Self:
+        """The same images with these labels. A split that `labels` leaves out has none."""
+        tensors = {name: torch.tensor(values) for name, values in labels.items()}
+        splits = {
+            name: Split(split.images, tensors.get(name), split.on_disk)
+            for name, split in self.splits.items()
+        }
+        return replace(self, splits=splits, classes=classes)
+
     def _check_images(self, name: str, images: Tensor) -> None:
         if images.numel() == 0:
             raise ValueError(f"The {name} split is empty.")
@@ -98,6 +109,14 @@ class Source:
     """Where images come from. A subclass writes `read`."""
 
     _data: Data | None = None
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """This package's sources check their settings once, and read once."""
+        is_change = name in vars(self) or self._data is not None
+        if is_change and name[0] != "_" and type(self).__module__.startswith(__package__):
+            kind = type(self).__name__
+            raise ValueError(f"A source's {name} can't be changed: make a new sources.{kind}.")
+        super().__setattr__(name, value)
 
     def read(self, cache: Cache) -> Data:
         """Return the splits. `cache.get` can keep what is slow to decode for the next process."""

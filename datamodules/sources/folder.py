@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from ..storage.cache import Cache, Tensors
-from .base import Data, Source, Split
-from .decoding import as_size, read_images
-from .tree import Entry, class_folders, images_under
+from ..ops.arguments import check_integer
+from ..storage.cache import Cache
+from .base import Data, Source
+from .decoding import as_size
+from .depth import as_range
+from .labels import NO_LABEL
+from .split_names import StatedSplits, as_stated
+from .stacking import decode_splits
+from .tree import files_by_split
 
 
 class Folder(Source):
@@ -17,38 +21,37 @@ class Folder(Source):
 
     Args:
         root: Holds the class folders, or `train` and perhaps `val` and `test`, which hold them.
+            A split's folder that holds images alone has no labels.
         size: One side or (height, width). Images are scaled to cover it and cut at the centre.
             Without it, all must have the same size.
-        channels: 3 for colour, 1 for grey.
+        channels: 3 for colour, 1 for grey, or the number of bands in TIFF files.
+        pixel_range: The values of black and white, as in `Arrays`: (0, 4095) for 12 bits.
+        splits: Each split's folder, or list of folders, within `root`, where names don't say it.
     """
 
     def __init__(
-        self, root: str | Path, size: int | Sequence[int] | None = None, *, channels: int = 3
+        self,
+        root: str | Path,
+        size: int | Sequence[int] | None = None,
+        *,
+        channels: int = 3,
+        pixel_range: Sequence[float] | None = None,
+        splits: StatedSplits | None = None,
     ) -> None:
-        if channels not in (1, 3):
-            raise ValueError(f"channels must be 1 or 3, got {channels!r}.")
-        self.root, self.size, self.channels = Path(root).expanduser(), as_size(size), channels
+        self.root, self.splits = Path(root).expanduser(), as_stated(splits)
+        self.size, self.channels = as_size(size), check_integer("channels", channels, 1)
+        self.pixel_range = as_range(pixel_range)
+
+    def files(self) -> dict[str, list[str]]:
+        """Each split's paths, in the order of its rows."""
+        files = files_by_split(self.root, self.splits)
+        return {split: [path for path, _ in found] for split, found in files.items()}
 
     def read(self, cache: Cache) -> Data:
-        if not self.root.is_dir():
-            raise ValueError(f"{self.root} is not a folder.")
-        tree = class_folders(self.root.resolve())
-        classes = sorted({name for folders in tree.values() for name in folders})
-        splits = {}
-        for split, folders in tree.items():
-            found = {classes.index(name): list(images_under(folders[name])) for name in folders}
-            files = [entry for entries in found.values() for entry in entries]
-            labels = np.repeat(list(found), [len(entries) for entries in found.values()])
-            splits[split] = Split(self._images(files, cache), torch.from_numpy(labels))
-        return Data(splits, classes)
-
-    def _images(self, files: list[Entry], cache: Cache) -> torch.Tensor:
-        # The change time moves even when a tool that replaces a file keeps its modification time.
-        stamps = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Entry.stat, files)]
-        paths = [entry.path for entry in files]
-        key = f"{self.size} {self.channels} {paths!a} {np.array(stamps).tobytes().hex()}"
-
-        def decode() -> Tensors:
-            return {"images": torch.from_numpy(read_images(paths, self.channels, self.size))}
-
-        return cache.get("folder", key, decode)["images"]
+        files = files_by_split(self.root, self.splits)
+        classes = sorted({name for found in files.values() for _, name in found if name})
+        numbers = {None: NO_LABEL} | {name: number for number, name in enumerate(classes)}
+        labels = {s: np.array([numbers[name] for _, name in found]) for s, found in files.items()}
+        paths = {split: [path for path, _ in found] for split, found in files.items()}
+        data = decode_splits(paths, self.channels, self.size, self.pixel_range, cache)
+        return data.with_labels(labels, classes)

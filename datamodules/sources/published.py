@@ -1,5 +1,6 @@
 """The well-known data sets."""
 
+import math
 from contextlib import suppress
 from pathlib import Path
 from textwrap import shorten
@@ -12,8 +13,14 @@ from torchvision import datasets
 
 from ..loading.holdout import stratified_split
 from ..storage.cache import Cache
+from . import idx
 from .arrays import Arrays
 from .base import Data, Source, Split
+from .caching import cached, stamps
+from .folder import Folder
+from .labels import NO_LABEL
+from .layouts import allocate, as_tensor
+from .tree import ANNOTATIONS
 
 DIGITS = [str(digit) for digit in range(10)]
 
@@ -113,24 +120,64 @@ class CIFAR100(Torchvision):
     files = "cifar-100-python.tar.gz"
 
 
-class MNIST(Torchvision):
+class IdxFiles(Torchvision):
+    """MNIST or a set in its format: four IDX files, each perhaps gzipped."""
+
+    folders: ClassVar[tuple[str, ...]]  # where they may lie in `root`; torchvision's place first
+    classes: ClassVar[list[str]]
+    first_labels: ClassVar[list[int]]  # all these sets have the same file names
+
+    def class_names(self, dataset: Any) -> list[str]:
+        return self.classes
+
+    def read(self, cache: Cache) -> Data:
+        for folder in (*self.folders, "."):
+            if paths := idx.find_files(self.root / folder):
+                try:
+                    data = self._read_files(paths, cache)
+                except ValueError:
+                    if folder == self.folders[0]:  # a download, which may be under way
+                        break
+                    raise
+                if folder != "." or not self._is_another_set(data):
+                    return data
+        return super().read(cache)
+
+    def _read_files(self, paths: list[Path], cache: Cache) -> Data:
+        def read() -> Data:
+            arrays = [idx.read_array(path) for path in paths]
+            return Arrays(arrays[:2], arrays[2:], classes=self.classes).read(cache)
+
+        if not any(path.suffix == ".gz" for path in paths):
+            return read()
+        return cached(cache, "idx", f"{type(self).__name__} {stamps(paths)}", read)
+
+    def _is_another_set(self, data: Data) -> bool:
+        found = data.splits["train"].labels[: len(self.first_labels)].tolist()
+        return found != self.first_labels and found in (
+            MNIST.first_labels,
+            FashionMNIST.first_labels,
+        )
+
+
+class MNIST(IdxFiles):
     """MNIST (LeCun, Cortes and Burges)."""
 
     dataset = datasets.MNIST
-    files = (
-        "MNIST/raw/ with train-images-idx3-ubyte, train-labels-idx1-ubyte, "
-        "t10k-images-idx3-ubyte and t10k-labels-idx1-ubyte"
-    )
-
-    def class_names(self, dataset: Any) -> list[str]:
-        return DIGITS
+    files = f"{', '.join(idx.NAMES)}, gzipped or not,"
+    folders = ("MNIST/raw", "MNIST", "mnist")
+    classes = DIGITS
+    first_labels: ClassVar = [5, 0, 4, 1, 9, 2, 1, 3]
 
 
-class FashionMNIST(Torchvision):
+class FashionMNIST(IdxFiles):
     """Fashion-MNIST (Xiao, Rasul and Vollgraf)."""
 
     dataset = datasets.FashionMNIST
-    files = f"Fashion{MNIST.files}"
+    files = MNIST.files
+    folders = ("FashionMNIST/raw", "FashionMNIST", "fashion-mnist", "fashion_mnist", "fashion")
+    classes = datasets.FashionMNIST.classes
+    first_labels: ClassVar = [9, 0, 0, 3, 0, 2, 7, 2]
 
 
 class SVHN(Torchvision):
@@ -148,6 +195,72 @@ class SVHN(Torchvision):
         return DIGITS
 
 
+class STL10(Torchvision):
+    """STL-10 (Coates, Lee and Ng), from its binary files.
+
+    Args:
+        root: Holds `stl10_binary/`, or its files.
+        unlabelled: Let the 100,000 images without a label follow the 5,000 training images.
+    """
+
+    files = (
+        "stl10_binary.tar.gz, or stl10_binary/ with train_X.bin, unlabeled_X.bin and the others,"
+    )
+    classes = ("airplane", "bird", "car", "cat", "deer", "dog", "horse", "monkey", "ship", "truck")
+    SHAPE = (3, 96, 96)
+
+    def __init__(self, root: str | Path = "data", *, unlabelled: bool = True) -> None:
+        super().__init__(root)
+        self.unlabelled = unlabelled
+
+    def open(self, *, train: bool, download: bool) -> Any:
+        return datasets.STL10(self.root, "train" if train else "test", download=download)
+
+    def read(self, cache: Cache) -> Data:
+        folder = self.root if (self.root / "train_X.bin").exists() else self.root / "stl10_binary"
+        parts = {
+            "train": ["train", "unlabeled"] if self.unlabelled else ["train"],
+            "test": ["test"],
+        }
+        names = [f"{part}_X.bin" for split in parts.values() for part in split]
+        if not all((folder / name).exists() for name in (*names, "train_y.bin", "test_y.bin")):
+            self._find_or_download(train=True)
+            folder = self.root / "stl10_binary"
+        return Data({s: self._split(folder, parts[s]) for s in parts}, list(self.classes))
+
+    def _split(self, folder: Path, parts: list[str]) -> Split:
+        """The first part has labels."""
+        stored = [self._images(folder / f"{part}_X.bin") for part in parts]
+        numbers = np.fromfile(folder / f"{parts[0]}_y.bin", np.uint8)  # from 1
+        if len(numbers) != len(stored[0]):
+            raise ValueError(f"{folder}/{parts[0]}_X.bin or _y.bin is truncated or damaged.")
+        images = allocate((sum(map(len, stored)), *self.SHAPE), np.uint8)
+        torch.cat(stored, out=torch.from_numpy(images))
+        labels = torch.full((len(images),), NO_LABEL)
+        labels[: len(numbers)] = torch.from_numpy(numbers).long() - 1
+        return Split(torch.from_numpy(images), labels, isinstance(images, np.memmap))
+
+    def _images(self, path: Path) -> torch.Tensor:
+        if not (size := path.stat().st_size) or size % math.prod(self.SHAPE):
+            raise ValueError(f"{path} is truncated or damaged: it has {size:,} bytes.")
+        return as_tensor(np.memmap(path, mode="r")).view(-1, *self.SHAPE).mT  # stored by column
+
+
+class TinyImageNet(Source):
+    """Tiny ImageNet (Le and Yang). As in papers, its labelled `val` folder is the test split."""
+
+    def __init__(self, root: str | Path = "data") -> None:
+        self.root = Path(root).expanduser()
+
+    def read(self, cache: Cache) -> Data:
+        for folder in (self.root / "tiny-imagenet-200", self.root):
+            if (folder / "val" / ANNOTATIONS).exists():
+                return Folder(folder, splits={"train": "train", "test": "val"}).read(cache)
+        raise ValueError(
+            f"Tiny ImageNet is not in {self.root.resolve()}: unpack tiny-imagenet-200.zip there."
+        )
+
+
 class Digits(Source):
     """scikit-learn's 1,797 8×8 digits (Alpaydin and Kaynak). A fixed fifth is the test set."""
 
@@ -159,4 +272,5 @@ class Digits(Source):
             (digits.images[rows.numpy()], digits.target[rows.numpy()])
             for rows in stratified_split(torch.from_numpy(digits.target), 0.2)
         )
-        return Arrays(train, test, pixel_range=(0, 16)).read(cache)
+        data = Arrays(train, test, pixel_range=(0, 16)).read(cache)
+        return Data(data.splits, data.classes)  # image files of digits have the usual range

@@ -174,6 +174,30 @@ def test_files(tmp_path):
         np.testing.assert_array_equal(loaded(source)[0], X)
 
 
+def test_medmnists_keys_and_their_second_load(tmp_path, monkeypatch):
+    counts = {"train": 12, "val": 3, "test": 5}
+    arrays = {f"{split}_images": NHWC[:n] for split, n in counts.items()}
+    arrays |= {f"{split}_labels": Y[:n, None].astype("u1") for split, n in counts.items()}
+    np.savez_compressed(tmp_path / "pathmnist.npz", **arrays)
+    for _ in range(2):
+        splits = sources.Arrays(path=tmp_path / "pathmnist.npz").load().splits
+        for name, count in counts.items():
+            np.testing.assert_array_equal(splits[name].images, X[:count])
+            np.testing.assert_array_equal(splits[name].labels, Y[:count])
+        monkeypatch.setattr(np, "load", None)
+
+
+def test_a_file_of_images_alone_has_no_labels(tmp_path):
+    np.savez(tmp_path / "x.npz", x_train=X)
+    np.testing.assert_equal(loaded(sources.Arrays(path=tmp_path / "x.npz")), (X, [-1] * 12))
+
+
+def test_an_exports_labels_are_taken_as_they_are(tmp_path):
+    labels, notes = [1, -1] * 6, {"whitelight_format": 1, "preprocessed": True}
+    np.savez(tmp_path / "x.npz", x_train=X - 0.5, y_train=labels, classes=["a", "b"], **notes)
+    np.testing.assert_equal(loaded(sources.Arrays(path=tmp_path / "x.npz")), (X - 0.5, labels))
+
+
 def test_bad_files_name_their_cause(tmp_path):
     np.savez(tmp_path / "pickled.npz", x_train=X, y_train=Y.astype(object))
     np.savez(tmp_path / "half.npz", x_train=X, y_train=Y, x_test=X)
@@ -206,6 +230,12 @@ PILLOW = [(PIL.Image.fromarray(x), y) for x, y in zip(NHWC, Y, strict=True)]
 )
 def test_map_style_data_sets(dataset):
     np.testing.assert_equal(loaded(sources.Datasets(dataset)), (X, Y))
+
+
+@pytest.mark.parametrize("item", [lambda x: x, lambda x: (x,), lambda x: {"image": x}])
+def test_a_data_set_of_images_alone_has_no_labels(item):
+    dataset = [item(image) for image, _ in PILLOW]
+    np.testing.assert_equal(loaded(sources.Datasets(dataset)), (X, [-1] * 12))
 
 
 def test_grey_pillow_images_keep_one_channel_and_size_evens_them():

@@ -10,7 +10,7 @@ from helpers import pictures
 from PIL import Image
 
 from whitelight.datamodules import sources
-from whitelight.datamodules.sources import folder
+from whitelight.datamodules.sources import caching, stacking
 
 COLOR = pictures(1, (3, 6, 8))[0].permute(1, 2, 0).numpy()
 GREY = COLOR[..., :1].repeat(3, 2)
@@ -148,7 +148,77 @@ def test_a_class_may_be_missing_from_training(tmp_path):
 def test_a_class_may_be_called_train(tmp_path):
     for name in ("bus", "test", "train"):
         put(tmp_path / name / "1.png")
-    assert sources.Folder(tmp_path).load().classes == ["bus", "test", "train"]
+    assert sources.Folder(tmp_path).load().classes == ["bus", "train"]
+    all_classes = sources.Folder(tmp_path, splits={"train": "."})
+    assert all_classes.load().classes == ["bus", "test", "train"]
+
+
+def labels_in(source):
+    data = source.load()
+    return data.classes, {name: split.labels.tolist() for name, split in data.splits.items()}
+
+
+@pytest.mark.parametrize(
+    ("folders", "classes", "labels"),
+    [
+        *(
+            (["train/a", "train/b", test], ["a", "b"], {"train": [0, 1], "test": [-1]})
+            for test in ("test", "test1", "test/test", "test/images", "test/unknown", "Test_Set")
+        ),
+        (["a", "b", "test", "val"], ["a", "b"], {"train": [0, 1], "test": [-1], "val": [-1]}),
+        (["train/a", "train/b", "unlabeled"], ["a", "b"], {"train": [0, 1, -1]}),
+        (
+            ["train/a", "train/unknown", "test/unknown"],
+            ["a", "unknown"],
+            {"train": [0, 1], "test": [1]},
+        ),
+        (["train", "test"], [], {"train": [-1], "test": [-1]}),
+        (["."], [], {"train": [-1]}),
+    ],
+)
+def test_a_flat_folder_has_no_labels(folders, classes, labels, tmp_path):
+    for name in folders:
+        put(tmp_path / name / "1.png")
+    assert labels_in(sources.Folder(tmp_path)) == (classes, labels)
+
+
+def test_stated_splits(tmp_path):
+    for name in ("fit/a", "fit/b", "more", "holdout/b", "ignored/c"):
+        put(tmp_path / name / "1.png")
+    source = sources.Folder(tmp_path, splits={"test": "holdout", "train": ["fit", "more"]})
+    assert labels_in(source) == (["a", "b"], {"train": [0, 1, -1], "test": [1]})
+    assert source.files()["test"] == [str(tmp_path / "holdout/b/1.png")]
+    with pytest.raises(ValueError, match="absent is not a folder"):
+        sources.Folder(tmp_path, splits={"train": "absent"}).load()
+    with pytest.raises(ValueError, match="splits must give the path of train"):
+        sources.Folder(tmp_path, splits={"fit": "train"})
+
+
+def write_tiny_imagenet(root):
+    root /= "tiny-imagenet-200"
+    for path in ("train/n01/images/n01_0", "train/n02/images/n02_0", "test/images/test_0"):
+        put(root / f"{path}.JPEG")
+    for number in (0, 10, 2):
+        put(root / f"val/images/val_{number}.JPEG")
+    (root / "train/n01/n01_boxes.txt").write_text("n01_0.JPEG\t0\t0\t9\t9\n")
+    lines = [
+        f"val_{n}.JPEG\t{name}\t0\t0\t9\t9\n" for n, name in [(0, "n02"), (2, "n02"), (10, "n01")]
+    ]
+    (root / "val/val_annotations.txt").write_text("".join(lines))
+    return root
+
+
+def test_tiny_imagenet(tmp_path):
+    root, classes = write_tiny_imagenet(tmp_path), ["n01", "n02"]
+    as_folder = {"train": [0, 1], "val": [1, 0, 1], "test": [-1]}
+    assert labels_in(sources.Folder(root)) == (classes, as_folder)
+    as_in_papers = {"train": [0, 1], "test": [1, 0, 1]}
+    assert labels_in(sources.TinyImageNet(tmp_path)) == (classes, as_in_papers)
+    (root / "val/images/val_2.JPEG").unlink()
+    with pytest.raises(ValueError, match=r"differ in val_2\.JPEG"):
+        sources.Folder(root).load()
+    with pytest.raises(ValueError, match="unpack tiny-imagenet-200"):
+        sources.TinyImageNet(root / "train").load()
 
 
 def test_the_second_load_decodes_nothing_but_notices_a_replaced_file(tmp_path, monkeypatch):
@@ -156,12 +226,24 @@ def test_the_second_load_decodes_nothing_but_notices_a_replaced_file(tmp_path, m
         put(tmp_path / name)
     first = sources.Folder(tmp_path).load().splits["train"].images
     with monkeypatch.context() as patch:
-        patch.delattr(folder, "read_images")
+        patch.delattr(stacking, "decode")
         assert sources.Folder(tmp_path).load().splits["train"].images.equal(first)
     before = (tmp_path / "a/1.bmp").stat()
     put(tmp_path / "a/1.bmp", Image.new("RGB", (8, 6)))
     os.utime(tmp_path / "a/1.bmp", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert not sources.Folder(tmp_path).load().splits["train"].images[0].any()
+
+
+def test_the_cache_follows_the_settings_and_the_decoder(tmp_path, monkeypatch):
+    put(tmp_path / "a/1.png", Image.fromarray(np.full((2, 2), 1000, np.uint16)))
+    for white in (1000, 2000, 1000):
+        data = sources.Folder(tmp_path, pixel_range=(0, white)).load()
+        assert (data.pixel_range, data.pixel_type) == ((0, white), "uint16")
+        assert data.splits["train"].images.unique().tolist() == [255 if white == 1000 else 0.5]
+    monkeypatch.setattr(caching, "_reader_version", lambda: "another release")
+    monkeypatch.delattr(stacking, "decode")
+    with pytest.raises(NameError, match="decode"):
+        sources.Folder(tmp_path, pixel_range=(0, 1000)).load()
 
 
 def claiming(png, side):
@@ -175,7 +257,8 @@ def claiming(png, side):
         (lambda png: png[:80], "truncated"),
         (lambda png: b"", "identify"),
         (lambda png: claiming(png, 9000), "past the limit"),
-        (lambda png: claiming(png, 100_000), "exceeds limit"),
+        (lambda png: claiming(png, 100_000), "past the limit"),
+        (lambda png: b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "plug-in pillow-heif"),
     ],
 )
 def test_a_broken_image_is_named(damage, cause, tmp_path):
@@ -192,12 +275,11 @@ def test_a_broken_image_is_named(damage, cause, tmp_path):
         ([], "no folders with images"),
         (["1.png", "a/1.png"], "has no class"),
         (["train/a/1.png", "extra/a/1.png"], "one train folder"),
-        (["seg_train/a/1.png", "seg_test/a/1.png", "seg_pred/1.png"], "one train folder"),
+        (["seg_train/a/1.png", "seg_test/a/1.png", "seg_pred/1.png"], "splits="),
         (["a/train/1.png", "a/test/1.png", "b/test/1.png"], "one train folder"),
-        (["a/train/1.png", "a/test/1.png", "b/1.png"], "has no class"),
-        (["train_images/a/1.png", "train_images/b/1.png", "test_images/1.png"], "has no class"),
+        (["a/train/1.png", "a/test/1.png", "b/1.png"], "in no split"),
         (["val/a/1.png", "test/a/1.png"], "one train folder"),
-        (["train/a/1.png", "train/b/1.png", "test/1.png"], "has no class"),
+        (["train/a/1.png", "train/b/1.png", "test/a/1.png", "test/1.png"], "has no class"),
     ],
 )
 def test_an_unclear_tree_names_its_cause(paths, cause, tmp_path):

@@ -1,5 +1,6 @@
 """The well-known data sets: their readers on small files, and their published values."""
 
+import gzip
 import struct
 import subprocess
 import sys
@@ -33,7 +34,7 @@ def offline(monkeypatch):
     def fail(*args, **kwargs):
         raise URLError("no network")
 
-    for kind in (datasets.CIFAR10, datasets.MNIST, datasets.SVHN):
+    for kind in (datasets.CIFAR10, datasets.MNIST, datasets.SVHN, datasets.STL10):
         monkeypatch.setattr(kind, "download", fail)
 
 
@@ -86,7 +87,55 @@ def test_each_reader_gives_its_files_pixels(tmp_path, offline, monkeypatch):
         assert len(data.classes) == (100 if kind is sources.CIFAR100 else 10)
 
 
-@pytest.mark.parametrize("name", ["CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "SVHN"])
+@pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.parametrize("place", [".", "FashionMNIST/raw", "fashion-mnist"])
+def test_the_four_files_need_no_download(place, zipped, tmp_path, offline):
+    (folder := tmp_path / "data" / place).mkdir(parents=True)
+    for path in write_idx(tmp_path).parent.iterdir():
+        content = gzip.compress(path.read_bytes()) if zipped else path.read_bytes()
+        (folder / f"{path.name}{'.gz' * zipped}").write_bytes(content)
+    data = sources.FashionMNIST(tmp_path / "data").load()
+    np.testing.assert_array_equal(data.splits["test"].images, COLOR[:, :1])
+    assert (data.splits["train"].labels.tolist(), data.classes[9]) == (list(LABELS), "Ankle boot")
+    path = min(folder.iterdir())
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(ValueError, match="truncated or damaged"):
+        sources.FashionMNIST(tmp_path / "data").load()
+
+
+def test_mnists_files_are_not_taken_for_fashion_mnists(tmp_path, offline):
+    folder = write_idx(tmp_path).parent
+    labels = [5, 0, 4, 1, 9, 2, 1, 3, 1, 4]
+    (folder / "train-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 2049, 10) + bytes(labels))
+    assert sources.MNIST(folder).load().splits["train"].labels.tolist() == labels
+    with pytest.raises(ValueError, match="FashionMNIST is missing"):
+        sources.FashionMNIST(folder).load()
+
+
+def write_stl10(root):
+    (folder := root / "stl10_binary").mkdir()
+    for seed, (name, count) in enumerate([("train", 10), ("test", 4), ("unlabeled", 3)]):
+        pictures(count, (3, 96, 96), seed).numpy().tofile(folder / f"{name}_X.bin")
+        if name != "unlabeled":
+            (LABELS[:count] + 1).tofile(folder / f"{name}_y.bin")
+    return folder / "unlabeled_X.bin"
+
+
+def test_stl10_is_what_torchvision_reads(tmp_path, offline, monkeypatch):
+    write_stl10(tmp_path)
+    monkeypatch.setattr(datasets.STL10, "_check_integrity", lambda self: True)
+    for name, unlabelled, theirs in [
+        ("train", True, "train+unlabeled"),
+        ("train", False, "train"),
+        ("test", True, "test"),
+    ]:
+        split = sources.STL10(tmp_path, unlabelled=unlabelled).load().splits[name]
+        expected = datasets.STL10(tmp_path, theirs)
+        np.testing.assert_array_equal(split.images, expected.data)
+        np.testing.assert_array_equal(split.labels, expected.labels)
+
+
+@pytest.mark.parametrize("name", ["CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "SVHN", "STL10"])
 def test_a_failed_download_says_what_to_do(name, tmp_path, offline):
     with pytest.raises(
         ValueError, match=rf"no network.*\nPut .* in {tmp_path}, or use data=digits"
@@ -95,7 +144,8 @@ def test_a_failed_download_says_what_to_do(name, tmp_path, offline):
 
 
 @pytest.mark.parametrize(
-    ("write", "kind"), [(write_cifar, sources.CIFAR10), (write_idx, sources.MNIST)]
+    ("write", "kind"),
+    [(write_cifar, sources.CIFAR10), (write_idx, sources.MNIST), (write_stl10, sources.STL10)],
 )
 def test_truncated_and_missing_files(write, kind, tmp_path, offline):
     path = write(tmp_path)
