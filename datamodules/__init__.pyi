@@ -1,7 +1,8 @@
 from . import sources
 from .datamodule import ImageDataModule
+from .loading import Select
 from .presets import preset
-from .transforms import AlternatingFlip, Batched, Cutout, PerImage, Pipeline
+from .transforms import AlternatingFlip, Batched, Cutout, Kernel, PerImage, Pipeline, Views
 from .whitening import (
     PCA,
     ZCA,
@@ -21,11 +22,14 @@ __all__ = [
     "Cutout",
     "FittedStep",
     "ImageDataModule",
+    "Kernel",
     "PatchZCA",
     "PerImage",
     "Pipeline",
+    "Select",
     "Standardize",
     "StoredWhitening",
+    "Views",
     "preset",
     "sources",
 ]

@@ -1,25 +1,26 @@
-"""A figure of what the steps do: to images, to the spectrum, and to each class's mean."""
+"""Draw what each step does to the images."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from whitelight.datamodules import FittedStep
-from whitelight.datamodules.loading.server import BatchServer
-from whitelight.datamodules.storage.atomic import written_whole
-from whitelight.datamodules.transforms.compiled import name_of
-from whitelight.datamodules.transforms.draws import Draws
-from whitelight.datamodules.transforms.pipeline import finish, start_chain
-from whitelight.datamodules.transforms.registry import Step
+from whitelight.datamodules.loading import BatchServer
+from whitelight.datamodules.storage import written_whole
+from whitelight.datamodules.transforms import BatchGenerator, ImageKind, compile_lists, name_of
 from whitelight.datamodules.whitening.spectral import SpectralStep
 from whitelight.models.networks import NearestMean
 
 from ..build.data import configured_server
-from ..config.settings import compose
+from ..config.composing import compose
 from .preview_figure import COLUMNS, Row, filters_of, preview_figure
+
+SUFFIXES = (".png", ".pdf", ".svg")
 
 
 def _stretched(images: Tensor) -> Tensor:
@@ -30,13 +31,14 @@ def _stretched(images: Tensor) -> Tensor:
 def _step_rows(data: BatchServer, images: Tensor, labels: Tensor) -> Iterator[Row]:
     """The same images, with the same draws, after each step, and then taken back."""
     lists = data.transforms.in_order(augmented=True)
-    start = start_chain(images.shape[1:], images.dtype, images.device)
-    start.whitened = data.source.load().preprocessed
+    whitened = data.source.load().preprocessed
+    takes = ImageKind(tuple(images.shape[1:]), images.dtype, images.device, whitened)
 
-    def after(*prefix: list[Step]) -> tuple[Tensor, Tensor]:
-        chain = finish(start.branch(), *prefix)
-        values = chain(images, Draws([data.seed], labels, torch.arange(len(images))))
-        return values, _stretched(values) if chain.whitened else values
+    def after(*prefix: list[Callable[..., Any]]) -> tuple[Tensor, Tensor]:
+        compiled = compile_lists(takes, *prefix, num_classes=len(data.classes))
+        drawn = compiled.draw(BatchGenerator([data.seed], np.arange(len(images))), len(images))
+        values, _ = compiled.apply(images, labels, drawn)
+        return values, _stretched(values) if compiled.whitened else values
 
     yield "original", after()[1]
     for number, steps in enumerate(lists):
@@ -49,12 +51,16 @@ def _step_rows(data: BatchServer, images: Tensor, labels: Tensor) -> Iterator[Ro
         values = last.inverse(values)
         remaining.pop()
     if len(remaining) < len(data.transforms.preprocess):
-        yield "reconstruction", _stretched(values) if remaining or start.whitened else values
+        yield "reconstruction", _stretched(values) if remaining or whitened else values
 
 
 def _class_means(data: BatchServer) -> Tensor:
-    averager = NearestMean(data.shape, len(data.classes))
-    averager.fit(data.batches("train", augment=False))
+    averager, batches = (
+        NearestMean(data.shape, len(data.classes) or 1),
+        data.batches("train", augment=False),
+    )
+    # Without classes, all images count as one.
+    averager.fit(batches if data.classes else ((x, torch.zeros_like(y)) for x, y in batches))
     means = averager.means[:COLUMNS].view(-1, *data.shape)
     return (
         _stretched(means)
@@ -72,13 +78,11 @@ def _examples(labels: Tensor) -> list[int]:
 @torch.no_grad()
 def write_preview(data: BatchServer, out: Path) -> None:
     data.setup()
-    train = data.source.load().splits["train"]
-    chosen = _examples(train.labels)
+    train, (_, rows) = data.source.load().splits["train"], data.rows("train")
+    chosen = rows[_examples(train.hard_labels[rows])]
     steps = list(_step_rows(data, train.images[chosen], train.labels[chosen]))
-    means = [
-        ("class mean", _class_means(BatchServer(data.source, val_size=data.val_size))),
-        ("preprocessed", _class_means(data)),
-    ]
+    plain = BatchServer(data.source, val_size=data.val_size, fold=data.fold, subset=data.subset)
+    means = [("class mean", _class_means(plain)), ("preprocessed", _class_means(data))]
     whitening = None
     if spectral := [step for step in data.transforms.preprocess if isinstance(step, SpectralStep)]:
         whitening = spectral[-1], (name_of(spectral[-1]), filters_of(spectral[-1], data.shape))

@@ -1,15 +1,10 @@
-"""Which images make each batch. A loader hands out tickets, which the DataModule serves."""
+"""What a loop iterates over: tickets for a Trainer, and batches for any other."""
 
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
-import numpy as np
 import torch
-from torch import Tensor
-
-from .placement import Batch, PlacedSplit
 
 SKIPPED_HOOK = (
     "These batches have not been augmented or whitened: the DataModule's hook was skipped. "
@@ -17,16 +12,65 @@ SKIPPED_HOOK = (
     "or loop over data.batches('train')."
 )
 
+Served = tuple[Any, ...]  # (images, labels), or with more where the user asks for it
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a loop stands. A batch follows from this and the seed alone, so a resume is exact."""
+
+    epoch: int = 0
+    batch: int = 0
+    length: int = 0  # of the epoch, where a longer loader beside ours makes ours start again
+    shuffle: bool = True
+    device: torch.device | None = None
+
+
+class Loader:
+    """Gives a Trainer one ticket for each batch. It counts no epochs, since the Trainer does."""
+
+    def __init__(
+        self, length: int, read: Callable[[Progress], Iterator[Served]], *, training: bool
+    ) -> None:
+        self.length, self.training, self._read = length, training, read
+        self._expected: Progress | None = None
+        self._batches: Iterator[Served] = iter(())
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __iter__(self) -> Iterator["Ticket"]:
+        return (Ticket(self, number) for number in range(self.length))
+
+    def serve(self, progress: Progress) -> Served:
+        """Any batch. Batches that are asked for in order share their passes."""
+        if progress != self._expected:
+            self._batches = self._read(progress)
+        self._expected = None  # a generator that has raised can't go on
+        batch = next(self._batches)
+        if progress.batch + 1 < max(self.length, progress.length):
+            self._expected = replace(progress, batch=progress.batch + 1)
+        else:
+            self._batches = iter(())  # frees the last pass, and ends any workers
+        return batch
+
+    # These tell Lightning that a mid-epoch resume is safe.
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_expected": None, "_batches": None}
+
 
 class Ticket:
     """Stands for one batch. It can't be unpacked, so nobody trains on raw images by mistake."""
 
-    def __init__(
-        self, loader: "Loader", epoch: int, number: int, rows: Tensor, read: Callable[[], Batch]
-    ) -> None:
+    def __init__(self, loader: Loader, number: int) -> None:
         # No dataclass, which Lightning would copy field by field on its way to the device.
-        self.loader, self.epoch, self.number = loader, epoch, number
-        self.rows, self.read = rows, read
+        self.loader, self.number = loader, number
 
     def __iter__(self) -> NoReturn:
         raise ValueError(SKIPPED_HOOK)
@@ -35,90 +79,22 @@ class Ticket:
         raise ValueError(SKIPPED_HOOK)
 
 
-@dataclass
-class Position:
-    """The next training batch. Order and augmentation follow from it, so a resume is exact."""
-
-    epoch: int = 0
-    batch: int = 0
-
-    def finish_epoch(self) -> None:
-        if self.batch:
-            self.epoch, self.batch = self.epoch + 1, 0
-
-
-@dataclass
-class Loader:
-    """One rank's share of a split. With a `position` it serves epochs, else it is in order."""
-
-    split: str
-    store: PlacedSplit
-    batch_size: int
-    rank: int
-    ranks: int
-    seed: int
-    position: Position | None = None
-    drop_last: bool = False
-
-    def __post_init__(self) -> None:
-        if len(self.store) < self.ranks:
-            raise ValueError(
-                f"The {self.split} split has fewer images than the {self.ranks} ranks."
-            )
-        if not len(self):
-            raise ValueError(
-                f"drop_last leaves no batch: batch_size is {self.batch_size:,}, "
-                f"but a rank has {self.count:,} images."
-            )
-
-    @property
-    def count(self) -> int:
-        """This rank's images. Training ranks get equally many, so that all take equal steps."""
-        if self.position:
-            return len(self.store) // self.ranks
-        return len(range(self.rank, len(self.store), self.ranks))
-
-    def __len__(self) -> int:
-        return (math.floor if self.drop_last else math.ceil)(self.count / self.batch_size)
-
-    def __iter__(self) -> Iterator[Ticket]:
-        # A generator reads the position at the first batch, which is after a resume has set it.
-        epoch, first = (self.position.epoch, self.position.batch) if self.position else (0, 0)
-        order = torch.arange(len(self.store))
-        if self.position:
-            order = torch.from_numpy(
-                np.random.default_rng([self.seed, epoch]).permutation(len(order))
-            )
-        share = order[self.rank :: self.ranks][: self.count]
-        batches = share.split(self.batch_size)[first : len(self)]
-        for number, read in enumerate(self.store.readers(batches)):
-            yield Ticket(self, epoch, first + number, batches[number], read)
-
-    # These tell Lightning that a mid-epoch resume is safe. The state is the DataModule's.
-    def state_dict(self) -> dict[str, Any]:
-        return {}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        pass
-
-
 class Batches:
-    """A split's (images, labels). Like a DataLoader, each loop over it is a new epoch."""
+    """A split's batches. As with a DataLoader, each loop over it is a new epoch."""
 
-    def __init__(self, next_pass: Callable[[], Loader], serve: Callable[[Ticket], Batch]) -> None:
-        self._next_pass, self._serve = next_pass, serve
-        self._loader = next_pass()
-        self._begun = False
-        self._tickets: Iterator[Ticket] = iter(self._loader)
+    def __init__(
+        self, count: Callable[[], int], next_epoch: Callable[[], Iterator[Served]]
+    ) -> None:
+        self._count, self._next_epoch = count, next_epoch
+        self._begun: Iterator[Served] | None = None  # by `next`
 
     def __len__(self) -> int:
-        return len(self._loader)
+        return self._count()
 
-    def __iter__(self) -> Iterator[Batch]:
-        if self._begun:
-            self._tickets = iter(self._next_pass())
-        self._begun = True
-        return map(self._serve, self._tickets)
+    def __iter__(self) -> Iterator[Served]:
+        batches, self._begun = self._begun or self._next_epoch(), None
+        return batches
 
-    def __next__(self) -> Batch:
-        return self._serve(next(self._tickets))
+    def __next__(self) -> Served:
+        self._begun = self._begun or self._next_epoch()
+        return next(self._begun)

@@ -1,146 +1,152 @@
-"""A source's splits on a device, with the statistics and compiled steps that their batches need."""
+"""The chosen data on one device, with the statistics and compiled steps that its batches need."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from math import prod
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..ops.devices import fits_on
-from ..sources import Data, Source
 from ..storage.cache import Cache
-from ..storage.fingerprints import digest
+from ..transforms import ImageKind, compile_lists
 from ..transforms.compiled import CompiledTransforms
-from ..transforms.draws import Draws
-from ..transforms.pipeline import finish, log_fallbacks, start_chain
+from ..transforms.compiler import log_slow_steps
+from ..transforms.kernels.registry import Step
 from ..whitening.base import ShapeError, Statistics
-from .holdout import stratified_split
-from .placement import PlacedSplit
+from .fitting import Fitter
+from .passes import make_batches
+from .placement import PlacedImages
+from .routes import BatchPlan, Route
+from .scale_check import check_one_scale
+from .splits import ChosenData, SplitRows
 from .transform_lists import TransformLists
+
+CHECKED_IMAGES = 128
 
 
 @dataclass
 class BatchMaker:
     """Each part is made when it is first needed, and kept."""
 
-    source: Source
-    transforms: TransformLists
+    data: ChosenData
+    lists: TransformLists
     cache: Cache
-    val_size: float
     stream: bool | None
-    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    workers: int | None
+    device: torch.device
     statistics: list[Statistics] | None = None  # one for each fitted step
-    _stores: dict[str, PlacedSplit] = field(default_factory=dict)
-    _chains: dict[tuple[torch.dtype, bool], CompiledTransforms] = field(default_factory=dict)
-    _routes: dict[tuple[str, bool], tuple[PlacedSplit, CompiledTransforms]] = field(
+    _placed: dict[str, PlacedImages] = field(default_factory=dict)
+    _compiled: dict[tuple[torch.dtype, bool], list[CompiledTransforms]] = field(
         default_factory=dict
     )
-
-    @property
-    def data(self) -> Data:
-        return self.source.load(self.cache)
+    _routes: dict[tuple[str, bool], Route] = field(default_factory=dict)
 
     def move_to(self, device: torch.device) -> None:
         if device != self.device:
-            self.device, self._stores, self._chains, self._routes = device, {}, {}, {}
+            self.device, self._placed, self._compiled, self._routes = device, {}, {}, {}
 
-    @property
-    @torch.inference_mode(False)
-    def stores(self) -> dict[str, PlacedSplit]:
-        """The splits, on the device if they fit. Val is held out unless the source has one."""
-        if not self._stores:
-            stores = {name: self._place(name) for name in self.data.splits}
-            if self.val_size and "val" not in stores:
-                train = stores["train"]
-                kept, held_out = stratified_split(self.data.splits["train"].labels, self.val_size)
-                stores |= {"train": replace(train, rows=kept), "val": replace(train, rows=held_out)}
-            self._stores = stores
-        return self._stores
-
-    def _place(self, name: str) -> PlacedSplit:
-        split, streamed = self.data.splits[name], self.stream
-        if streamed is None:
-            on_cpu = self.device.type == "cpu"
-            streamed = split.on_disk if on_cpu else not fits_on(self.device, split.images.nbytes)
-        home, rows = "cpu" if streamed else self.device, torch.arange(len(split.labels))
-        return PlacedSplit(
-            split.images.to(home), split.labels.to(home), rows, self.device, streamed
-        )
-
-    @cached_property
-    def training_key(self) -> str:
-        """A hash of the images and labels that are trained on."""
-        train = self.data.splits["train"]
-        return digest(train.images, train.labels, self.stores["train"].rows)
+    def change_augment(self, augment: Any) -> None:
+        """The statistics stay, since a network may have been trained on them."""
+        self.lists, self._compiled, self._routes = self.lists.with_augment(augment), {}, {}
+        if self.statistics is not None:
+            self._check_scale()
 
     @torch.inference_mode(False)
     @torch.no_grad()
     def fit(self) -> list[Statistics]:
-        """Fit or load the statistics, unless there are some, and leave them in the steps."""
+        """Fit or load the statistics, unless there are some."""
         if self.statistics is None:
-            train, start = self.stores["train"], self._start("train")
-            self.transforms.fit(train, start, self.cache, self.training_key)
-            self.statistics = [dict(step.state_dict()) for step in self.transforms.fitted_steps]
-            log_fallbacks(*self.chains().values())  # a step that can't work also fails now
-        # Another DataModule may have refitted the same step objects since.
-        for step, kept in zip(self.transforms.fitted_steps, self.statistics, strict=True):
-            if any(getattr(step, name).data_ptr() != kept[name].data_ptr() for name in kept):
-                step.load_state_dict(kept)
+            if self.lists.augment_first:
+                self._check_scale()
+            stored, classes = self._stored(self.data.fit_on), len(self.data.classes)
+            Fitter(stored, self.lists, self.cache, classes, self.workers).fit()
+            # A step that can't work fails now too.
+            log_slow_steps(*self.compiled(augmented=True), *self.compiled(augmented=False))
+            if not self.lists.augment_first:
+                self._check_scale()
+            self.statistics = [dict(step.state_dict()) for step in self.lists.fitted_steps]
         return self.statistics
 
-    def adopt(self, statistics: list[Statistics]) -> None:
-        self.statistics, self._chains, self._routes = statistics, {}, {}
-        self.fit()
+    @torch.inference_mode(False)
+    def use_statistics(self, statistics: list[Statistics]) -> None:
+        self._compiled, self._routes = {}, {}
+        for step, state in zip(self.lists.fitted_steps, statistics, strict=True):
+            step.load_state_dict(state)
+        self.statistics = statistics
 
-    def chains(self) -> dict[str, CompiledTransforms]:
-        self.fit()
-        return {
-            "training": self._chain("train", augmented=True),
-            "evaluation": self._chain("train", augmented=False),
-        }
+    def kind_of(self, split: SplitRows) -> ImageKind:
+        images = split.split.images
+        return ImageKind(tuple(images.shape[1:]), images.dtype, self.device, self.data.preprocessed)
 
-    def route(self, split: str, *, augmented: bool) -> tuple[PlacedSplit, CompiledTransforms]:
-        """The images to draw a split's batches from, and the steps still to run on them."""
+    def compiled(self, split: str = "train", *, augmented: bool) -> list[CompiledTransforms]:
+        """Each view's way from the stored images. The steps must be fitted."""
+        takes = self.kind_of(self.data.splits[split])
+        if (key := (takes.dtype, augmented)) not in self._compiled:
+            preprocess = self.lists.preprocess if augmented else self.lists.for_evaluation(takes)
+            views = self.lists.of_each_view(preprocess, augmented=augmented)
+            self._compiled[key] = [self._compile(takes, *v, augmented=augmented) for v in views]
+        return self._compiled[key]
+
+    def route(self, split: str, *, augmented: bool) -> Route:
         if (split, augmented) not in self._routes:
-            if split not in self.stores:
-                raise ValueError(f"There is no {split!r} split, only {', '.join(self.stores)}.")
             self.fit()
-            self._routes[split, augmented] = self._compile_route(split, augmented=augmented)
+            route = self._stored(self.data.splits[split])
+            early = self._preprocessed_once(route) if augmented else None
+            route = early or replace(route, views=self.compiled(split, augmented=augmented))
+            self._routes[split, augmented] = route
         return self._routes[split, augmented]
 
+    def _compile(self, takes: ImageKind, *lists: list[Step], augmented: bool) -> CompiledTransforms:
+        try:
+            classes = len(self.data.classes)
+            return compile_lists(takes, *lists, training=augmented, num_classes=classes)
+        except ShapeError as error:
+            raise ValueError(
+                f"{error} Where `augment` changes the shape, `eval_transform` must change it "
+                "alike, as CenterCrop does for RandomCrop."
+            ) from error
+
+    def _stored(self, split: SplitRows) -> Route:
+        """The route through no steps."""
+        if split.name not in self._placed:
+            self._placed[split.name] = PlacedImages.of(split.split, self.device, self.stream)
+        nothing = CompiledTransforms(self.kind_of(split), [], self.data.preprocessed)
+        return Route(split, self._placed[split.name], split.rows, [nothing])
+
     @torch.inference_mode(False)
-    @torch.no_grad()
-    def _compile_route(
-        self, split: str, *, augmented: bool
-    ) -> tuple[PlacedSplit, CompiledTransforms]:
-        store, (first, second) = self.stores[split], self.transforms.in_order(augmented=augmented)
-        # When whitening comes first, it runs once for the whole split, if the result fits.
-        if augmented and not self.transforms.augment_first and not store.streamed:
-            whiten = finish(self._start(split), first)
-            fits = fits_on(self.device, len(store) * whiten.sample[0].nbytes)
-            if first and whiten.whitened and fits and whiten.is_deterministic(store.images):
-                store = store.mapped(lambda images: whiten(images, Draws([0])), whiten.shape)
-                return store, finish(whiten.branch(), second)
-        return store, self._chain(split, augmented=augmented)
+    def _preprocessed_once(self, stored: Route) -> Route | None:
+        """Where whitening comes first, it runs once for the whole split, if the result fits."""
+        if self.lists.augment_first or not self.lists.preprocess or stored.images.streamed:
+            return None
+        whiten = self._compile(stored.views[0].takes, self.lists.preprocess, augmented=True)
+        count, kind = len(stored.split), whiten.gives
+        steady = self.lists.for_evaluation(whiten.takes) == self.lists.preprocess
+        fits = fits_on(self.device, 4 * count * prod(kind.shape))
+        if not (whiten.whitened and fits and steady and whiten.is_deterministic()):
+            return None
+        images = torch.empty(count, *kind.shape, dtype=kind.dtype, device=self.device)
+        plans = [BatchPlan(np.arange(n, min(n + 256, count)), [0]) for n in range(0, count, 256)]
+        batches = make_batches(replace(stored, views=[whiten]), plans, workers=self.workers)
+        for part, batch in zip(images.split(256), batches, strict=True):
+            part.copy_(batch.views[0])
+        views = [self._compile(kind, view, augmented=True) for view in self.lists.augment]
+        return Route(stored.split, PlacedImages(images, self.device), np.arange(count), views)
 
-    def _chain(self, split: str, *, augmented: bool) -> CompiledTransforms:
-        key = self.stores[split].images.dtype, augmented
-        if key not in self._chains:
-            lists = self.transforms.in_order(augmented=augmented)
-            try:
-                self._chains[key] = finish(self._start(split), *lists)
-            except ShapeError as error:
-                raise ValueError(
-                    f"{error} Where `augment` changes the shape, `eval_transform` must change it "
-                    "alike, as CenterCrop does for RandomCrop."
-                ) from error
-        return self._chains[key]
-
-    def _start(self, split: str) -> CompiledTransforms:
-        images = self.stores[split].images
-        chain = start_chain(images.shape[1:], images.dtype, self.device)
-        chain.whitened = self.data.preprocessed
-        return chain
+    def _check_scale(self) -> None:
+        """Compare the lists in which training and evaluation differ."""
+        train, lists = self.data.splits["train"], self.lists
+        takes = self.kind_of(train)
+        shared = CompiledTransforms(takes, [], takes.whitened)
+        if not lists.augment_first and lists.preprocess:
+            shared = self._compile(takes, lists.for_evaluation(takes), augmented=False)
+        evaluation = self._compile(shared.gives, lists.eval_transform[0], augmented=False)
+        for steps in lists.augment:
+            training = self._compile(shared.gives, steps, augmented=True)
+            if not (training.keeps_scale and evaluation.keeps_scale):
+                rows = train.rows[:: max(1, len(train) // CHECKED_IMAGES)]
+                images = shared.on_probes(train.split.images[rows].to(self.device))
+                check_one_scale(training, evaluation, images)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_stores": {}, "_chains": {}, "_routes": {}}
+        return {**self.__dict__, "_placed": {}, "_compiled": {}, "_routes": {}}

@@ -1,60 +1,34 @@
-"""Where a split's images lie, and how a batch gets from there to the device."""
+"""Where a split's images lie: on the device if they fit, and else on the host or on disk."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Self
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from ..ops.devices import to_device
-
-Batch = tuple[Tensor, Tensor]
-PREFETCHED = 2
+from ..ops.devices import fits_on
+from ..sources import Split
 
 
-@dataclass
-class PlacedSplit:
-    """A split: some `rows` of the `images`, which train and val share without a copy."""
+@dataclass(eq=False)
+class PlacedImages:
+    """Each copy is made when a batch first needs it."""
 
     images: Tensor
-    labels: Tensor
-    rows: Tensor  # on the host
-    device: torch.device  # where batches go
-    streamed: bool = False  # the images are not on the device, so batches are read ahead
+    device: torch.device
+    streamed: bool = False  # they stay where they are, and batches are read ahead
 
-    def __len__(self) -> int:
-        return len(self.rows)
+    @classmethod
+    def of(cls, split: Split, device: torch.device, stream: bool | None) -> "PlacedImages":
+        if stream is None:
+            on_cpu = device.type == "cpu"
+            stream = split.on_disk if on_cpu else not fits_on(device, split.images.nbytes)
+        return cls(split.images, device, stream)
 
-    def take(self, positions: Tensor) -> Batch:
-        rows = to_device(self.rows[positions], self.images.device)
-        images, labels = self.images.index_select(0, rows), self.labels.index_select(0, rows)
-        if images.is_cpu and self.device.type == "cuda":
-            images = images.pin_memory()
-        return to_device(images, self.device), to_device(labels, self.device)
+    @cached_property
+    def on_device(self) -> Tensor:
+        return self.images.to(self.device)
 
-    def readers(self, batches: Iterable[Tensor]) -> Iterator[Callable[[], Batch]]:
-        """For each tensor of positions, a function that gives its batch."""
-        if not self.streamed:
-            yield from (partial(self.take, positions) for positions in batches)
-            return
-        with ThreadPoolExecutor(1) as pool:
-            pending: deque[Future[Batch]] = deque()
-            for positions in batches:
-                pending.append(pool.submit(self.take, positions))
-                if len(pending) > PREFETCHED:
-                    yield pending.popleft().result
-            yield from (future.result for future in pending)
-
-    def mapped(self, function: Callable[[Tensor], Tensor], shape: tuple[int, ...]) -> Self:
-        """A store on the device, of `function` applied to all images."""
-        images = torch.empty(len(self), *shape, device=self.device, dtype=torch.float32)
-        for positions in torch.arange(len(self)).split(256):
-            start = int(positions[0])
-            images[start : start + len(positions)] = function(self.take(positions)[0])
-        labels = self.labels[self.rows].to(self.device)
-        rows = torch.arange(len(self))
-        return replace(self, images=images, labels=labels, rows=rows, streamed=False)
+    @cached_property
+    def on_host(self) -> Tensor:
+        return self.images.cpu()

@@ -1,100 +1,85 @@
 """From a source to whitened batches, for any loop. The DataModule adds Lightning's hooks."""
 
-from copy import deepcopy
-from pathlib import Path
+from collections.abc import Iterator
+from functools import partial
 from textwrap import indent
 from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
-from ..ops.arguments import check_choice, check_integer, resolve_device
-from ..ops.devices import MEMORY_FORMATS, in_format
-from ..sources import Source
-from ..sources.base import SPLITS
+from ..ops.arguments import resolve_device
+from ..ops.devices import MEMORY_FORMATS
+from ..sources import SPLITS
 from ..storage.cache import Cache
-from ..transforms import Pipeline
-from ..transforms.draws import Draws
-from .epochs import Batches, Loader, Position, Ticket
-from .holdout import check_val_size
+from ..storage.fingerprints import digest, identity
+from ..transforms import Pipeline, Views
+from ..transforms.inverse import to_pixels
+from ..transforms.kernels.registry import flatten
+from ..transforms.snapshots import snapshot
+from ..whitening import FittedStep
+from .epochs import Batches, Loader, Progress, Served
 from .maker import BatchMaker
-from .placement import Batch
+from .passes import make_batches
+from .routes import BatchPlan
+from .sampling import Sampler, sampling_chances
+from .settings import DataSettings
+from .splits import choose_data
 from .transform_lists import TransformLists
 
 
-class BatchServer:
+class BatchServer(DataSettings):
     """Keeps images on the training device, and augments and whitens whole batches there."""
 
-    def __init__(
-        self,
-        source: Source,
-        *,
-        augment: Any = (),
-        preprocess: Any = (),
-        eval_transform: Any = (),
-        augment_first: bool = True,
-        batch_size: int = 256,
-        drop_last: bool = False,
-        val_size: float = 0.1,
-        seed: int = 0,
-        memory_format: torch.memory_format | str = "contiguous",
-        cache_dir: str | Path | None = None,
-        stream: bool | None = None,
-    ) -> None:
-        """
-        Args:
-            source: Where the images come from; see `sources`.
-            augment: Steps for training batches. Each list may be a `Compose`.
-            preprocess: Steps for all batches. Those that need it are fitted on the training split.
-            eval_transform: Steps in place of `augment` for validation and test batches.
-            augment_first: If false, `preprocess` comes first, as in most papers.
-            batch_size: Images in a batch, on each rank.
-            drop_last: Leave out an epoch's short last batch.
-            val_size: A fraction or a count of the training images to validate on, unless the
-                source has a val split. It is stratified, and the same for every seed.
-            seed: Decides the order and the augmentation.
-            memory_format: "contiguous" or "channels_last", or torch's constant.
-            cache_dir: For fits and decoded folders. By default `WHITELIGHT_CACHE`, or the user's
-                cache.
-            stream: Keep the images on the host or on disk. By default, only if they must.
-        """
-        super().__init__()
-        if not isinstance(source, Source):
-            raise ValueError(
-                f"source must be one of `sources`, got {type(source).__name__}. "
-                "sources.Datasets wraps a data set, and sources.Arrays wraps arrays."
-            )
-        for name, flag in {"augment_first": augment_first, "drop_last": drop_last}.items():
-            check_choice(name, flag, (True, False))
-        check_choice("memory_format", memory_format, (*MEMORY_FORMATS, *MEMORY_FORMATS.values()))
-        check_val_size(val_size)
-        self.source, self.cache = source, Cache(cache_dir)
-        self.transforms = TransformLists.of(augment, preprocess, eval_transform, augment_first)
-        self.batch_size = check_integer("batch_size", batch_size, 1)
-        self.seed = check_integer("seed", seed, 0)
-        self.drop_last, self.val_size = drop_last, val_size
-        self.memory_format: Any = MEMORY_FORMATS.get(memory_format, memory_format)  # type: ignore[arg-type]
-        self.position = Position()
-        self._maker = BatchMaker(source, self.transforms, self.cache, val_size, stream)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._device = torch.device("cpu")
+        self._last_maker: BatchMaker | None = None
+        self._made_for: dict[str, object] = {}
+        self._augment_snapshot: object = None
+        self._next_loop = 0, 0  # the epoch and the batch at which a plain loop would start
+        self._open_loop: tuple[int, int] | None = None  # the next batch of one that is under way
+
+    @property
+    def cache(self) -> Cache:
+        return Cache(self.cache_dir)
 
     @property
     def classes(self) -> list[str]:
-        return self._maker.data.classes
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """(C, H, W) of the validation and test batches."""
-        return self._maker.route("train", augmented=False)[1].shape
+        return self._maker().data.classes
 
     @property
     def sizes(self) -> dict[str, int]:
         """The number of images in each split that there is."""
-        stores = self._maker.stores
-        return {split: len(stores[split]) for split in SPLITS if split in stores}
+        return {name: len(split) for name, split in self._maker().data.splits.items()}
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(C, H, W) of the validation and test batches."""
+        return self._fitted().compiled(augmented=False)[0].gives.shape
+
+    @property
+    def transforms(self) -> TransformLists:
+        """The lists, with this DataModule's own fitted steps."""
+        return self._fitted().lists
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the source's images, labels and classes."""
+        data = self.source.load(self.cache)
+        tensors = [t for split in data.splits.values() for t in (split.images, split.labels)]
+        names = identity([list(data.splits), data.classes]).encode("utf-8", "backslashreplace")
+        return digest(*tensors, torch.tensor(list(names), dtype=torch.uint8))
+
+    def rows(self, split: str) -> tuple[str, Tensor]:
+        """The source's split that `split` comes from, and its rows there, in evaluation order."""
+        chosen = self._maker().data.splits[self._existing(split)]
+        return chosen.name, torch.tensor(chosen.rows)
 
     def setup(self) -> None:
         """Fit or load the statistics."""
-        self._maker.fit()
+        self._fitted()
 
     def batches(
         self,
@@ -104,7 +89,7 @@ class BatchServer:
         augment: bool = True,
         shard: bool = True,
     ) -> Batches:
-        """A split's (images, labels) for any loop. Each call for "train" is the next epoch.
+        """A split's (images, labels) for any loop. Each loop over "train" is the next epoch.
 
         Args:
             split: "train", "val" or "test".
@@ -112,45 +97,134 @@ class BatchServer:
             augment: If false, training images come as validation images do, in order.
             shard: Under torch.distributed, give each rank its own share.
         """
-        if device is not None:
-            self._maker.move_to(resolve_device(device))
-        if split != "train" or not augment:
-            return Batches(lambda: self._loader(split, shard=shard), self._serve)
+        self._device = device = self._device if device is None else resolve_device(device)
+        training = split == "train" and augment
+        sampler = partial(self._sampler, split, training=training, shard=shard)
+        sampler(), self._fitted()  # so that an error comes now, and not in the loop
 
-        def next_epoch() -> Loader:
-            position = Position(self.position.epoch, self.position.batch)
-            self.position.epoch, self.position.batch = position.epoch + 1, 0
-            return self._loader(split, position, shard=shard)
+        def next_epoch() -> Iterator[Served]:
+            if training:
+                return self._next_training_epoch(sampler(), device)
+            return self._read(split, sampler(), Progress(device=device))
 
-        return Batches(next_epoch, self._serve)
+        return Batches(lambda: len(sampler()), next_epoch)
 
     def preprocessor(self) -> Pipeline:
         """What validation images pass, as a module from 8-bit images to the network's input."""
-        self._maker.fit()
-        return Pipeline(*deepcopy(self.transforms.in_order(augmented=False)), seed=self.seed)
+        maker = self._fitted()
+        return maker.lists.preprocessor(maker.kind_of(maker.data.fit_on), self.seed)
 
-    @torch.no_grad()
-    def _serve(self, ticket: Ticket) -> Batch:
-        loader = ticket.loader
-        images, labels = ticket.read()
-        # The last number keeps these draws apart from the fit's, whose keys are shorter.
-        key = [self.seed, SPLITS.index(loader.split), loader.rank, ticket.epoch, ticket.number, 1]
-        draws = Draws(key, labels, ticket.rows, ticket.epoch)
-        _, chain = self._maker.route(loader.split, augmented=loader.position is not None)
-        images = chain(images, draws)
-        assert draws.labels is not None
-        return in_format(images, self.memory_format), draws.labels
+    def inverse(self, images: Tensor) -> Tensor:
+        """From batches back to pixels in 0–1. What augmentation did stays in the images."""
+        maker = self._fitted()
+        if maker.data.preprocessed:
+            raise ValueError(
+                "The source's images are whitened already, so only the DataModule that whitened "
+                "them knows the way back."
+            )
+        steady = maker.lists.for_evaluation(maker.kind_of(maker.data.fit_on))
+        return to_pixels(images, *maker.lists.of_each_view(steady, augmented=False)[0])
 
-    def _loader(
-        self, split: str, position: Position | None = None, *, shard: bool = True
-    ) -> Loader:
-        store, _ = self._maker.route(split, augmented=position is not None)
+    def _maker(self) -> BatchMaker:
+        """For the settings as they are now. A change that would outdate a fit is refused."""
+        self._check_settings()
+        fixed, augment, maker = self._fixed_settings(), snapshot(self.augment), self._last_maker
+        self._made_for = self._made_for or fixed
+        changed = [name for name, value in fixed.items() if value != self._made_for[name]]
+        if maker and changed and maker.statistics is not None:
+            raise ValueError(
+                f"`{changed[0]}` was changed after the DataModule was set up, so the change would "
+                "not take effect. Build a new DataModule; it finds the same fits in the cache."
+            )
+        if not maker or changed:
+            maker = self._new_maker()
+        elif augment != self._augment_snapshot:
+            maker.change_augment(self.augment)
+        self._last_maker, self._made_for, self._augment_snapshot = maker, fixed, augment
+        maker.workers = self.num_workers
+        maker.move_to(self._device)
+        return maker
+
+    def _new_maker(self) -> BatchMaker:
+        given = self.augment, self.preprocess, self.eval_transform, self.augment_first
+        lists = TransformLists.of(*given)
+        data = choose_data(self.source.load(self.cache), self.val_size, self.fold, self.subset)
+        return BatchMaker(data, lists, self.cache, self.stream, self.num_workers, self._device)
+
+    def _fitted(self) -> BatchMaker:
+        if (maker := self._maker()).statistics is None:
+            maker.fit()
+            self._after_fit(maker)
+        return maker
+
+    def _after_fit(self, maker: BatchMaker) -> None:
+        """Lend the statistics to the user's own step objects, so that those can be called too."""
+        given = [step for step in flatten(self.preprocess) if isinstance(step, FittedStep)]
+        for step, fitted in zip(given, maker.lists.fitted_steps, strict=True):
+            step.borrow(fitted)
+
+    def _existing(self, split: str) -> str:
+        if split not in (sizes := self.sizes):
+            raise ValueError(f"There is no {split!r} split, only {', '.join(sizes)}.")
+        return split
+
+    def _sampler(self, split: str, *, training: bool, shard: bool = True) -> Sampler:
         sharded = shard and dist.is_available() and dist.is_initialized()
         rank, ranks = (dist.get_rank(), dist.get_world_size()) if sharded else (0, 1)
-        drop_last = self.drop_last and position is not None
-        return Loader(split, store, self.batch_size, rank, ranks, self.seed, position, drop_last)
+        total = self.sizes[self._existing(split)]
+        return Sampler(total, self.batch_size, rank, ranks, training, training and self.drop_last)
+
+    def _loader(self, split: str, *, training: bool = False) -> Loader:
+        sampler = self._sampler(split, training=training)
+        return Loader(len(sampler), partial(self._read, split, sampler), training=training)
+
+    def _next_training_epoch(self, sampler: Sampler, device: torch.device) -> Iterator[Served]:
+        epoch, first = self._next_loop
+        self._next_loop = epoch + 1, 0
+        batches = self._read("train", sampler, Progress(epoch, first, device=device))
+        try:
+            for served, batch in enumerate(batches, first + 1):
+                self._open_loop = (epoch, served) if served < len(sampler) else None
+                yield batch
+        finally:  # a loop that is left early has used its epoch up
+            if self._open_loop and self._open_loop[0] == epoch:
+                self._open_loop = None
+
+    def _read(self, split: str, sampler: Sampler, progress: Progress) -> Iterator[Served]:
+        """The rest of an epoch."""
+        self._device = progress.device or self._device
+        route = self._fitted().route(split, augmented=sampler.training)
+        asked = self.batch_size, self.drop_last
+        if sampler.training and asked != (sampler.batch_size, sampler.drop_last):
+            raise ValueError(
+                "batch_size or drop_last was changed, but the Trainer still counts the old "
+                "batches. Give it reload_dataloaders_every_n_epochs=1."
+            )
+        shuffle = sampler.training and progress.shuffle
+        chances = sampling_chances(self.sampling, route.split) if shuffle else None
+        length, positions = max(len(sampler), progress.length), []
+        for cycle in range(-(-length // len(sampler))):
+            order = [self.seed, progress.epoch, cycle] if shuffle else None
+            positions += sampler.batches(order, chances)
+        key = [self.seed, SPLITS.index(split), sampler.rank, progress.epoch]
+        plans = [  # the 1 keeps these draws apart from the fit's, whose keys are padded with zeros
+            BatchPlan(own, [*key, number, 1], progress.epoch)
+            for number, own in enumerate(positions[:length])
+        ]
+        layout: Any = MEMORY_FORMATS.get(str(self.memory_format), self.memory_format)
+        several = isinstance(self.augment if sampler.training else self.eval_transform, Views)
+        for batch in make_batches(
+            route, plans, first=progress.batch, memory_format=layout, workers=self.num_workers
+        ):
+            pair = batch.views if several else batch.views[0], batch.labels
+            yield (*pair, batch.rows) if self.return_index else pair
 
     def __str__(self) -> str:
         """Each step's backend, and what was fused."""
-        chains = self._maker.chains().items()
-        return "\n".join(f"{name}:\n{indent(str(chain), '  ')}" for name, chain in chains)
+        maker, parts = self._fitted(), []
+        for name, augmented in (("training", True), ("evaluation", False)):
+            views = maker.compiled(augmented=augmented)
+            for number, view in enumerate(views, 1):
+                title = f"{name}, view {number}" if len(views) > 1 else name
+                parts.append(f"{title}:\n{indent(str(view), '  ')}")
+        return "\n".join(parts)

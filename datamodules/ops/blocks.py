@@ -13,14 +13,15 @@ def is_captured() -> bool:
     return torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
 
 
-def in_blocks(work: Callable[[Tensor, slice], Tensor], images: Tensor) -> Tensor:
+def in_blocks(work: Callable[[Tensor, slice], Tensor], images: Tensor, values: int = 0) -> Tensor:
     """`work(images[rows], rows)` for slices that cover the batch, joined.
 
-    The caller draws its parameters for the whole batch, so no result depends on the blocks.
+    `values` is the size that an image reaches in `work`, if that is larger than it starts.
     """
     if not images.is_cpu or images.requires_grad or is_captured():
         return work(images, slice(None))
-    size = max(1, VALUES_PER_THREAD // images.shape[1:].numel()) * torch.get_num_threads()
+    values = max(values, images.shape[1:].numel())
+    size = max(1, VALUES_PER_THREAD // values) * torch.get_num_threads()
     if len(images) <= size:
         return work(images, slice(None))
     first = work(images[:size], slice(size))

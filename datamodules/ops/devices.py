@@ -1,13 +1,17 @@
 """How much memory there is to work with, and how tensors get into it and lie in it."""
 
 import sys
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import psutil
 import torch
 
 MEMORY_FORMATS = {"channels_last": torch.channels_last, "contiguous": torch.contiguous_format}
+ALIGNMENT = 16  # bytes, which suits every dtype
 
 
 def free_memory() -> int:
@@ -26,7 +30,41 @@ def free_memory() -> int:
 
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Copy without waiting on CUDA, which alone keeps the source safe until the copy is done."""
-    return tensor.to(device, non_blocking=device.type == "cuda")
+    if tensor.is_cpu and device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def _map_arrays(function: Callable[[np.ndarray], Any], value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_map_arrays(function, part) for part in value)
+    return function(value) if isinstance(value, np.ndarray) else value
+
+
+def _as_tensor(array: np.ndarray) -> torch.Tensor:
+    dtype = np.float32 if array.dtype == np.float64 else None  # MPS has no float64
+    return torch.from_numpy(np.array(array, dtype, order="C"))
+
+
+def upload(values: tuple[Any, ...], device: torch.device) -> tuple[Any, ...]:
+    """Nested tuples, with their arrays as tensors on the device. It takes one copy for them all."""
+    if device.type == "cpu":
+        return _map_arrays(_as_tensor, values)  # type: ignore[no-any-return]
+    tensors: list[torch.Tensor] = []
+    _map_arrays(lambda array: tensors.append(_as_tensor(array)), values)
+    if not tensors:
+        return values
+    sizes = [-(-tensor.nbytes // ALIGNMENT) * ALIGNMENT for tensor in tensors]
+
+    def views(buffer: torch.Tensor) -> Iterator[torch.Tensor]:
+        for part, tensor in zip(buffer.split(sizes), tensors, strict=True):
+            yield part[: tensor.nbytes].view(tensor.dtype).view(tensor.shape)
+
+    packed = torch.empty(sum(sizes), dtype=torch.uint8)
+    for view, tensor in zip(views(packed), tensors, strict=True):
+        view.copy_(tensor)
+    uploaded = views(to_device(packed, device))
+    return _map_arrays(lambda _: next(uploaded), values)  # type: ignore[no-any-return]
 
 
 def fits_on(device: torch.device, size: int) -> bool:

@@ -18,7 +18,7 @@ from torch import Tensor
 from .atomic import written_whole
 from .fingerprints import digest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OUR_NAMES = re.compile(r"whitelight-[a-z]+-[0-9a-f]{32}\.(lock|safetensors(\.\w+\.partial)?)")
 
 log = logging.getLogger("whitelight")

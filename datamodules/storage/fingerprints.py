@@ -1,6 +1,7 @@
 """Stable identities of tensors and of steps, for the cache's keys and for checkpoints."""
 
 from enum import Enum
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,6 +25,12 @@ class UnstableError(Exception):
     """The value holds code that we can't see change: a function, or a user's class."""
 
 
+def settings_of(step: object) -> dict[str, Any]:
+    """Its public attributes. A module's mode is no setting."""
+    attributes = getattr(step, "__dict__", {})
+    return {k: v for k, v in attributes.items() if k[0] != "_" and k != "training"}
+
+
 def identity(value: object) -> str:
     """Text that is equal for two steps only if they do the same. Raises `UnstableError`."""
     if value is None or isinstance(value, int | float | str | type | Enum | torch.dtype):
@@ -36,7 +43,7 @@ def identity(value: object) -> str:
         return identity(sorted((identity(key), identity(item)) for key, item in value.items()))
     kind = type(value)
     if kind is nn.Identity or kind.__module__.split(".")[0] in ("torchvision", "whitelight"):
-        settings = {k: v for k, v in vars(value).items() if k[0] != "_" and k != "training"}
+        settings = settings_of(value)
         if isinstance(value, nn.Module):
             settings |= dict(value.named_children()) | dict(value.named_buffers(recurse=False))
         return f"{kind.__module__}.{kind.__name__}{identity(settings)}"

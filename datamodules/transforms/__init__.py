@@ -1,6 +1,22 @@
 """torchvision's transforms, compiled into batched kernels."""
 
-from .extras import AlternatingFlip, Batched, Cutout, PerImage
+from .compiled import ImageKind
+from .compiler import compile_lists
+from .extras import AlternatingFlip, Batched, Cutout, PerImage, Views
+from .kernels.builder import name_of
+from .kernels.contract import BatchGenerator, Kernel
 from .pipeline import Pipeline
 
-__all__ = ["AlternatingFlip", "Batched", "Cutout", "PerImage", "Pipeline"]
+__all__ = [
+    "AlternatingFlip",
+    "BatchGenerator",
+    "Batched",
+    "Cutout",
+    "ImageKind",
+    "Kernel",
+    "PerImage",
+    "Pipeline",
+    "Views",
+    "compile_lists",
+    "name_of",
+]

@@ -1,71 +1,107 @@
-"""A compiled list of steps, and the state that kernels see while it is being built."""
+"""A compiled list of steps: it draws for each batch, then applies the draws of many at once."""
 
-from collections.abc import Callable, Sequence
-from copy import copy
-from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from math import prod
+from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..ops.affine import Affine
-from .draws import Draws
-
-Op = Callable[[Tensor, Draws], Tensor]
-Backend = Literal["batched", "whole batch", "per image"]
-
-
-@dataclass
-class Stage:
-    """One operation, and the steps that were fused into it."""
-
-    op: Op
-    names: list[str]
-    backend: Backend = "batched"
+from ..ops.affine import Affine, Product
+from ..ops.blocks import in_blocks
+from ..ops.devices import upload
+from .kernels.builder import Stage
+from .kernels.contract import BatchGenerator, Drawn, take
+from .kernels.fixed import LinearMap
+from .kernels.pixels import probe_images as probe_images  # noqa: PLC0414
 
 
-def name_of(step: object) -> str:
-    return getattr(step, "__name__", type(step).__name__)
+@dataclass(frozen=True)
+class ImageKind:
+    """What images are like, whatever they show."""
 
+    shape: tuple[int, ...]  # (C, H, W)
+    dtype: torch.dtype
+    device: torch.device
+    whitened: bool = False  # their values are no longer pixels
 
-def to_bytes(values: Tensor) -> Tensor:
-    """Floats in 0–255, rounded down. Through int32 the CPU converts them in vectors."""
-    return values.int().byte()
-
-
-def probe_images(count: int, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    """Noisy ramps that span the pixel range, for finding out what a step does."""
-    noise = torch.rand(count, *shape, generator=torch.Generator().manual_seed(0))
-    pixels = ((noise + torch.linspace(0, 1, shape[-1])) * 127.5).round()
-    return pixels.to(dtype) if dtype == torch.uint8 else pixels / 255
-
-
-def _probe_draws(images: Tensor, seed: int = 0) -> Draws:
-    rows = torch.arange(len(images))
-    return Draws([seed], (rows % 2).to(images.device), rows)
+    def probe(self, count: int) -> Tensor:
+        return probe_images(count, self.shape, self.dtype).to(self.device)
 
 
 @dataclass
 class CompiledTransforms:
-    """The stages so far, and what the images are like after them.
+    """The stages that take images of the kind `takes`. `whitened` tells of their result."""
 
-    Between stages, uint8 means 0–255 and floats mean 0–1, or any value once they are whitened.
+    takes: ImageKind
+    stages: list[Stage]
+    whitened: bool
 
-    Attributes:
-        sample: Images that have passed all stages so far. They tell the shape, dtype and device.
-        eight_bit: Whether values such as `fill` are in 8-bit units here, whatever the dtype is.
-        whitened: Whether a step has taken the pixels out of 0–1.
-    """
+    @property
+    def gives(self) -> ImageKind:
+        last = self.stages[-1] if self.stages else self.takes
+        return ImageKind(last.shape, last.dtype, self.takes.device, self.whitened)
 
-    sample: Tensor
-    eight_bit: bool = True
-    whitened: bool = False
-    stages: list[Stage] = field(default_factory=list)
+    @property
+    def most_values(self) -> int:
+        """The size of one image where it is largest."""
+        return max(map(prod, [self.takes.shape, *(stage.shape for stage in self.stages)]))
 
-    def __call__(self, images: Tensor, draws: Draws) -> Tensor:
-        for stage in self.stages:
-            images = stage.op(images, draws)
-        return images
+    @property
+    def keeps_scale(self) -> bool:
+        return all(stage.kernel.keeps_scale for stage in self.stages)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Drawn:
+        return tuple(stage.kernel.draw(rng, count) for stage in self.stages)
+
+    def apply(self, images: Tensor, labels: Any, drawn: Drawn) -> tuple[Tensor, Any]:
+        """`drawn` is one batch's draws, or those of several, joined. `labels` may be None."""
+        pairs, on_cpu = zip(self.stages, drawn, strict=True), images.is_cpu
+        for blockwise, group in groupby(pairs, lambda p: on_cpu and p[0].kernel.blockwise):
+            stages, own = zip(*group, strict=True)
+            if blockwise:
+                largest = max(prod(stage.shape) for stage in stages)
+                images = in_blocks(partial(_run_block, stages, own), images, largest)
+            else:
+                images, labels = _run(stages, own, images, labels)
+        return images, labels
+
+    def __call__(self, images: Tensor, rng: np.random.Generator | None = None) -> Tensor:
+        """One batch, whose labels don't matter. Without `rng` the draws are always the same."""
+        count = images.shape[0]
+        rng = rng or BatchGenerator([0])
+        return self.apply(images, None, self.draw(rng, count))[0]
+
+    def on_probes(self, probes: Tensor, seed: int = 0) -> Tensor:
+        """For finding out what the steps do: any step can run here, MixUp too."""
+        positions = np.arange(len(probes))
+        labels = torch.zeros(len(probes), dtype=torch.int64, device=probes.device)
+        drawn = self.draw(BatchGenerator([seed], positions), len(probes))
+        return self.apply(probes, labels, drawn)[0]
+
+    def is_deterministic(self, _: object = None) -> bool:
+        probes = self.takes.probe(64)
+        return torch.equal(*(self.on_probes(probes, seed).nan_to_num() for seed in (0, 1)))
+
+    def split_at(self, count: int) -> tuple[Self, Self]:
+        """The first `count` stages, and the others."""
+        first = replace(self, stages=self.stages[:count])
+        return first, replace(self, takes=first.gives, stages=self.stages[count:])
+
+    def split_linear_end(self) -> tuple[Self, Affine | Product | None]:
+        """The stages before a last linear one, and its map. All and None, if there is none."""
+        if self.stages and isinstance(last := self.stages[-1].kernel, LinearMap):
+            return self.split_at(len(self.stages) - 1)[0], last.map
+        return self, None
+
+    def names(self, *backends: str) -> list[str]:
+        """Those of the steps with one of these backends, or of all."""
+        stages = (stage for stage in self.stages if not backends or stage.backend in backends)
+        return [name for stage in stages for name in stage.names]
 
     def __str__(self) -> str:
         lines = [
@@ -75,64 +111,14 @@ class CompiledTransforms:
         ]
         return "\n".join(lines) or "no steps"
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.sample.shape[1:])
 
-    @property
-    def device(self) -> torch.device:
-        return self.sample.device
+def _run(stages: Sequence[Stage], drawn: Drawn, images: Tensor, labels: Any) -> tuple[Tensor, Any]:
+    pairs = zip(stages, drawn, strict=True)
+    parameters = upload(tuple(stage.kernel.prepare(*own) for stage, own in pairs), images.device)
+    for stage, own in zip(stages, parameters, strict=True):
+        images, labels = stage.kernel.apply_with_labels(images, labels, *own)
+    return images, labels
 
-    def is_deterministic(self, like: Tensor) -> bool:
-        """Whether two seeds give the same result, on images `like` these."""
-        probe = probe_images(64, like.shape[1:], like.dtype).to(like.device)
-        return torch.equal(*(self(probe, _probe_draws(probe, seed)) for seed in (0, 1)))
 
-    def append(self, op: Op, *names: str, backend: Backend = "batched") -> None:
-        """Add an operation. It merges with the last if that has a `fuse` that accepts it."""
-        with torch.no_grad():
-            self.sample = op(self.sample, _probe_draws(self.sample))
-        last = self.stages[-1] if self.stages else None
-        if last and hasattr(last.op, "fuse") and (fused := last.op.fuse(op)):
-            self.stages[-1] = Stage(fused, [*last.names, *names])
-        else:
-            self.stages.append(Stage(op, list(names), backend))
-
-    def branch(self) -> Self:
-        """An empty chain that starts where this one ends."""
-        branch = copy(self)
-        branch.stages = []
-        return branch
-
-    def to_floats(self) -> None:
-        """From here on, pixels and values such as `fill` are floats in 0–1."""
-        if self.sample.dtype == torch.uint8:
-            self.append(Affine.of(self.device, scale=1 / 255), "scale to 0–1")
-        self.eight_bit = False
-
-    def require_pixels(self, step: object) -> None:
-        """Refuse a step that would clamp or round whitened values."""
-        if self.whitened:
-            raise ValueError(
-                f"{name_of(step)} clamps to 0–1 or needs 8-bit pixels, which would destroy "
-                "normalized or whitened images. Put it before that step, in `augment` with "
-                "augment_first=True."
-            )
-
-    def fill(self, step: object, value: Any) -> Tensor | None:
-        """A step's fill value as (C or 1, 1, 1), in the images' units and dtype. None for zero."""
-        fill = torch.tensor(value or 0, dtype=torch.float64).view(-1, 1, 1)
-        if len(fill) not in (1, self.shape[0]):
-            raise ValueError(f"{name_of(step)} has fill {value}, for {self.shape[0]} channels.")
-        top = 255 if self.eight_bit else 1
-        outside = (fill < 0) | (fill > top) | (self.eight_bit & (fill > 0) & (fill < 1))
-        if not self.whitened and outside.any():
-            raise ValueError(
-                f"{name_of(step)} has fill {value}, but pixels are 0–{top} at that point. Values "
-                "are in 8-bit units until a conversion such as ToTensor, and in 0–1 after it."
-            )
-        if self.sample.dtype != torch.uint8:
-            fill = fill / top
-        elif not self.eight_bit:
-            fill = (fill * 255).round()
-        return fill.to(self.sample.dtype).to(self.device) if fill.any() else None
+def _run_block(stages: Sequence[Stage], drawn: Drawn, images: Tensor, rows: slice) -> Tensor:
+    return _run(stages, take(drawn, rows), images, None)[0]

@@ -1,12 +1,18 @@
-"""The transforms that torchvision lacks, and marks that choose a step's backend."""
+"""The steps that are ours: transforms that torchvision lacks, and wrappers of other steps."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
-from ..ops.arguments import check_integer
+from ..ops.arguments import check_choice, check_integer
+from .forms import FORMS, as_tensor
+from .kernels.builder import Builder, name_of
+from .kernels.crops import FlipByEpoch
+from .kernels.erasing import CoverSquare
+from .kernels.index_maps import append_map
+from .kernels.registry import Step, adapts
 
 
 class Cutout(nn.Module):
@@ -39,10 +45,25 @@ class AlternatingFlip(nn.Module):
         )
 
 
-class _Mark:
-    def __init__(self, step: Callable[..., Any]) -> None:
+@adapts(Cutout)
+def cutout(step: Cutout, builder: Builder) -> None:
+    square = CoverSquare(builder.shape[1:], step.size)
+    append_map(builder, step, square, fill=builder.fill(step, step.fill))
+
+
+@adapts(AlternatingFlip)
+def alternating_flip(step: AlternatingFlip, builder: Builder) -> None:
+    append_map(builder, step, FlipByEpoch(builder.shape[2]))
+
+
+class _Wrapper:
+    def __init__(self, step: Step) -> None:
+        if isinstance(step, type) or not callable(step):
+            raise ValueError(
+                f"{type(self).__name__} needs a transform or a function, got {step!r}."
+            )
         self.transforms = [step]
-        self.__name__ = getattr(step, "__name__", type(step).__name__)
+        self.__name__ = name_of(step)
 
     def __call__(self, images: Any) -> Any:
         return self.transforms[0](images)
@@ -51,9 +72,42 @@ class _Mark:
         return f"{type(self).__name__}({self.transforms[0]!r})"
 
 
-class Batched(_Mark):
+class Batched(_Wrapper):
     """Marks a step that takes a whole float batch on the device, as kornia's do."""
 
 
-class PerImage(_Mark):
-    """Runs a step image by image, even if it has a kernel."""
+class PerImage(_Wrapper):
+    """Runs a step image by image, even if it has a kernel.
+
+    Args:
+        step: Returns one image: Pillow's, an array (H, W, C) or a tensor (C, H, W).
+        takes: What it gets: a "uint8" tensor (C, H, W), a "float" one in 0–1, a "pillow" image, or
+            a "numpy" array (H, W, C) of uint8. Without it, the rules for any other step decide.
+    """
+
+    def __init__(
+        self, step: Step, takes: Literal["uint8", "float", "pillow", "numpy"] | None = None
+    ) -> None:
+        super().__init__(step)
+        check_choice("takes", takes, (None, *FORMS))
+        self.takes = takes
+
+    def __call__(self, image: Any) -> Any:
+        if self.takes is None:
+            return super().__call__(image)
+        return as_tensor(super().__call__(FORMS[self.takes](image)))
+
+
+class Views:
+    """Several views of each image, each from its own list of steps and with its own draws.
+
+    As `augment`, it makes batches ([first view's images, second view's images, …], labels).
+    """
+
+    def __init__(self, *lists: Any) -> None:
+        if not lists:
+            raise ValueError("Views needs a list of steps for each view.")
+        self.lists = [list(steps) if isinstance(steps, list) else steps for steps in lists]
+
+    def __repr__(self) -> str:
+        return f"Views({', '.join(map(repr, self.lists))})"

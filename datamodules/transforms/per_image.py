@@ -1,154 +1,143 @@
-"""Steps without a kernel: those that take a whole batch, and all others, image by image."""
+"""Steps that have no kernel, which run image by image on the host."""
 
-from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import PIL.Image
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from .compiled import CompiledTransforms, name_of
-from .draws import Draws
-from .extras import Batched
-from .pixel_forms import (
-    FROM_PILLOW,
-    Form,
-    as_bytes,
-    as_floats,
-    as_pillow,
-    as_tensor,
-    preferred_forms,
-    run_probe,
+from ..ops.devices import to_device
+from ..whitening import ContrastNormalize, FittedStep
+from .extras import PerImage
+from .foreign import HOST, ForeignKernel, in_mode
+from .form_rules import FROM_PILLOW, TO_PILLOW, choose_form, form_by_place, try_form
+from .forms import FORMS, Form, as_floats, as_it_is, as_tensor
+from .kernels.builder import Builder, name_of
+from .kernels.registry import Step, adapter_for, torchvision_classes, walk
+from .whole_batch import takes_whole_batch
+
+PROBE_COUNT = 64  # enough to catch what a step does only now and then
+NORMALIZERS = (
+    *torchvision_classes("Normalize", "LinearTransformation"),
+    *(ContrastNormalize, FittedStep),
 )
-from .registry import Step, kernel_for, torchvision_classes, walk
-
-PROBE_COUNT = 48  # enough to catch what a step does only now and then
-MIXERS = torchvision_classes("MixUp", "CutMix")
-NORMALIZERS = torchvision_classes("Normalize", "LinearTransformation")
-_PILLOW = torchvision_classes("ToPILImage")
 _CLAMPING = torchvision_classes(
-    *("AugMix", "AutoAugment", "ColorJitter", "JPEG", "RandAugment", "RandomAdjustSharpness"),
-    *("RandomAutocontrast", "RandomEqualize", "RandomInvert", "RandomPhotometricDistort"),
-    *("RandomPosterize", "RandomSolarize", "ToPILImage", "TrivialAugmentWide"),
+    *("AugMix", "AutoAugment", "ColorJitter", "GaussianNoise", "JPEG", "RandAugment"),
+    *("RandomAdjustSharpness", "RandomAutocontrast", "RandomEqualize", "RandomInvert"),
+    *("RandomPhotometricDistort", "RandomPosterize", "RandomSolarize", "ToPILImage"),
+    "TrivialAugmentWide",
 )
 
 
-def _mixes(step: Step) -> bool:
-    return any(isinstance(inner, MIXERS) for inner in walk(step))
+class OneByOne(ForeignKernel):
+    """Neighbouring steps, each with the form that it takes."""
 
+    def __init__(self, *, training: bool) -> None:
+        super().__init__([], training=training)
+        self.forms: list[Form] = []
+        self.dtype = torch.uint8
+        # False if the seeds don't decide the results, as where a step has a generator of its own.
+        self.repeatable = True
 
-def takes_whole_batch(step: Step) -> bool:
-    return isinstance(step, Batched) or _mixes(step)
+    def add(self, step: Step, form: Form) -> None:
+        self.steps, self.forms = [*self.steps, step], [*self.forms, form]
 
+    def apply_with_labels(
+        self, images: Tensor, labels: Tensor | None, sizes: list[int], seeds: list[list[int]]
+    ) -> tuple[Tensor, Tensor | None]:
+        on_host = images.to(HOST, copy=True)  # also because a step may work in place
+        results, _ = super().apply_with_labels(on_host, None, sizes, seeds)
+        return to_device(results, images.device), labels
 
-def append_whole_batch(step: Step, chain: CompiledTransforms) -> None:
-    """Call the step once for the batch, on the device. MixUp and CutMix also get the labels."""
-    chain.to_floats()
-    mixes = _mixes(step)
-    step = step.transforms[0] if isinstance(step, Batched) else step
-    if isinstance(step, nn.Module):
-        step.to(chain.device)
-
-    def op(images: Tensor, draws: Draws) -> Tensor:
-        with draws.as_global_state(images.device):
-            if not mixes:
-                result: Tensor = step(images.clone())
-            elif draws.labels is None:
-                raise ValueError(f"{name_of(step)} needs labels: call pipeline(images, labels).")
-            else:
-                result, draws.labels = step(images, draws.labels)
-        return result
-
-    chain.append(op, name_of(step), backend="whole batch")
-
-
-def _first_form_that_works(
-    step: Step, forms: Sequence[Form], images: Sequence[Any]
-) -> tuple[Form, list[Any]]:
-    errors = []
-    for form in forms:
-        try:
-            return form, run_probe(step, form, images)
-        except Exception as error:  # a user's step may refuse in any way
-            errors.append(error)
-    raise ValueError(f"{name_of(step)} fails on these images: {errors[0]}") from errors[0]
-
-
-def _check_keeps_whitened(
-    step: Step, chain: CompiledTransforms, form: Form, before: Any, after: Any
-) -> None:
-    def in_range(images: list[Any]) -> bool:
-        return all(0 <= image.min() <= image.max() <= 1 for image in map(as_floats, images))
-
-    for inner in walk(step):
-        if isinstance(inner, _CLAMPING) or getattr(inner, "clip", False) is True:
-            chain.require_pixels(inner)
-    if chain.whitened and (form in (as_bytes, as_pillow) or in_range(after) > in_range(before)):
-        chain.require_pixels(step)
-
-
-def _stack(images: Sequence[Any], names: str) -> Tensor:
-    tensors = [as_tensor(image) for image in images]
-    kinds = {(tuple(tensor.shape), tensor.dtype) for tensor in tensors}
-    if len(kinds) > 1:
-        found = " and ".join(f"{dtype} {shape}" for shape, dtype in list(kinds)[:2])
-        raise ValueError(
-            f"{names} gives images that differ ({found}), so they make no batch. "
-            "End the list with a Resize, a crop or a conversion."
-        )
-    return torch.stack(tensors)
-
-
-def append_per_image(queue: deque[Step], chain: CompiledTransforms) -> None:
-    """Take steps off the front of `queue`, and run them image by image on the CPU.
-
-    It takes all up to the next step with a kernel, and goes on while the images differ in size or
-    a `ToPILImage` is in force.
-    """
-    images: list[Any] = [chain.sample[n % len(chain.sample)].cpu() for n in range(PROBE_COUNT)]
-    run: list[tuple[Form, Step]] = []
-    names: list[str] = []
-    on_pillow = False
-
-    def goes_on(step: Step) -> bool:
-        if not (kernel_for(step) or takes_whole_batch(step)):
-            return True
-        if on_pillow and not isinstance(step, FROM_PILLOW):
-            return True
-        return len({as_tensor(image).shape for image in images}) > 1
-
-    while queue and (not run or goes_on(queue[0])):
-        step = queue.popleft()
-        forms = preferred_forms(step, queue, images, eight_bit=chain.eight_bit)
-        form, after = _first_form_that_works(step, forms, images)
-        _check_keeps_whitened(step, chain, form, images, after)
-        given, images = form(images[0]), after
-        run.append((form, step))
-        names.append(f"{name_of(step)} on {_describe(given)}")
-        on_pillow = (on_pillow or isinstance(step, _PILLOW)) and not isinstance(after[0], Tensor)
-        chain.whitened |= any(isinstance(inner, NORMALIZERS) for inner in walk(step))
-        if form is as_floats or (_describe(after[0]) == "floats" != _describe(given)):
-            chain.eight_bit = False
-        elif isinstance(after[0], PIL.Image.Image):
-            chain.eight_bit = True
-
-    def op(batch: Tensor, draws: Draws) -> Tensor:
+    def run_batch(self, images: Any, labels: None) -> tuple[Tensor, None]:
         results = []
-        with draws.as_global_state(torch.device("cpu")):
-            for image in batch.to("cpu", copy=True):
-                for form, step in run:
-                    image = step(form(image))  # noqa: PLW2901
-                results.append(image)
-        return _stack(results, ", ".join(names)).to(batch.device)
+        for image in images:
+            for form, step in zip(self.forms, self.steps, strict=True):
+                image = step(form(image))  # noqa: PLW2901
+            results.append(image)
+        return self.stack(results), None
 
-    _stack(images, ", ".join(names))
-    chain.append(op, *names, backend="per image")
-    if not chain.eight_bit:
-        chain.to_floats()
+    def stack(self, images: Sequence[Any]) -> Tensor:
+        tensors = [(as_tensor if self.dtype == torch.uint8 else as_floats)(i) for i in images]
+        if len(kinds := {(tuple(tensor.shape), tensor.dtype) for tensor in tensors}) > 1:
+            found = " and ".join(f"{dtype} {shape}" for shape, dtype in list(kinds)[:2])
+            raise ValueError(
+                f"{', '.join(map(name_of, self.steps))} gives images that differ ({found}), so "
+                "they make no batch. End the list with a Resize, a crop or a conversion."
+            )
+        return torch.stack(tensors)
 
 
 def _describe(image: Any) -> str:
     if isinstance(image, Tensor):
         return "floats" if image.is_floating_point() else "uint8"
-    return "Pillow" if isinstance(image, PIL.Image.Image) else type(image).__name__
+    return "Pillow" if isinstance(image, PIL.Image.Image) else "NumPy"
+
+
+def _holds_floats(images: Sequence[Any]) -> bool:
+    return any(
+        isinstance(image, Tensor | np.ndarray) and as_tensor(image).is_floating_point()
+        for image in images
+    )
+
+
+def _check_keeps_whitened(
+    step: Step, given: Any, before: Any, after: Any, builder: Builder
+) -> None:
+    def are_pixels(images: list[Any]) -> bool:
+        return all(0 <= image.min() <= image.max() <= 1 for image in map(as_floats, images))
+
+    for inner in walk(step):
+        if isinstance(inner, _CLAMPING) and getattr(inner, "clip", True):
+            builder.require_pixels(inner)
+    if builder.whitened and (
+        _describe(given) != "floats" or are_pixels(after) > are_pixels(before)
+    ):
+        builder.require_pixels(step)
+
+
+def _goes_on(step: Step, images: Sequence[Any], *, after_to_pillow: bool) -> bool:
+    """Whether the next step must run image by image too."""
+    if not (adapter_for(step) or takes_whole_batch(step)):
+        return True
+    if after_to_pillow and not isinstance(step, FROM_PILLOW):
+        return True
+    return len({as_tensor(image).shape for image in images}) > 1
+
+
+def append_per_image(steps: Sequence[Step], start: int, builder: Builder) -> int:
+    """Append the steps from `start` up to the next that can run batched, and return its place."""
+    sample = builder.sample.cpu()
+    images: list[Any] = [sample[n % len(sample)] for n in range(PROBE_COUNT)]
+    kernel, names = OneByOne(training=builder.training), []
+    end, on_pillow = start, False
+    while end == start or (
+        end < len(steps) and _goes_on(steps[end], images, after_to_pillow=on_pillow)
+    ):
+        step, end = steps[end], end + 1
+        placed = form_by_place(steps[: end - 1], steps[end:], eight_bit=builder.eight_bit)
+        with in_mode([step], training=builder.training):
+            form, after = choose_form(
+                step, as_it_is if isinstance(step, TO_PILLOW) else placed, images
+            )
+            again = try_form(step, form, images)
+        takes = step.takes if isinstance(step, PerImage) else None
+        given = (FORMS[takes] if takes else form)(images[0])
+        _check_keeps_whitened(step, given, images, after, builder)
+        kernel.add(step, form)
+        kernel.repeatable &= all(map(torch.equal, map(as_floats, after), map(as_floats, again)))
+        names.append(f"{name_of(step)} on {_describe(given)}")
+        on_pillow = (on_pillow or isinstance(step, TO_PILLOW)) and not isinstance(after[0], Tensor)
+        builder.whitened |= any(isinstance(inner, NORMALIZERS) for inner in walk(step))
+        # Floats that only stand for deep pixels, as they were stored, leave the units as they are.
+        if form is not as_tensor or not _holds_floats(images):
+            builder.eight_bit = not _holds_floats(after)
+        images = after
+
+    kernel.dtype = torch.float32 if _holds_floats(images) else torch.uint8
+    kernel.keeps_scale = kernel.dtype == torch.uint8
+    kernel.stack(images)  # fails now, if the sizes differ
+    builder.append(kernel, *names, backend="per image")
+    return end

@@ -1,5 +1,16 @@
-"""The batched kernels. Importing a module registers those in it."""
+"""The batched kernels: `contract`, then one module for each family, which registers on import."""
 
-from . import color, containers, crops, erasing, resizing, values, warps
+from . import color, containers, crops, custom, erasing, mixing, noise, resizing, values, warps
 
-__all__ = ["color", "containers", "crops", "erasing", "resizing", "values", "warps"]
+__all__ = [
+    "color",
+    "containers",
+    "crops",
+    "custom",
+    "erasing",
+    "mixing",
+    "noise",
+    "resizing",
+    "values",
+    "warps",
+]

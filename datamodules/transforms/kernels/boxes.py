@@ -1,31 +1,40 @@
 """Random rectangles, drawn as torchvision draws them."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..draws import Draws
+from .contract import between
 
 TRIES = 10
 
 
 def draw_sides(
-    step: Any,
-    area: int,
-    draws: Draws,
+    rng: np.random.Generator,
     count: int,
+    areas: Sequence[float],
+    ratios: Sequence[float],
     fits: Callable[[np.ndarray, np.ndarray], np.ndarray],
-    otherwise: tuple[int, int],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each image, the first of ten pairs of sides that `fits`, (2, count), and if one did.
+    """For each image, the first of ten pairs of sides that `fits`, (count, 2), and if one did.
 
-    The areas follow `step.scale`, and the first side over the second follows `step.ratio`.
+    `areas` bounds the product of the two sides, and `ratios` the first over the second.
     """
-    areas = area * draws.uniform(step.scale, (TRIES, count))
-    ratios = np.exp(draws.uniform(np.log(step.ratio), (TRIES, count)))
-    sides = np.rint(np.sqrt([areas * ratios, areas / ratios])).astype(np.int64)
-    fitting = fits(*sides)
-    found = np.asarray(fitting.any(0))
-    first = sides[:, fitting.argmax(0), np.arange(count)]
-    return np.where(found, first, np.array(otherwise)[:, None]), found
+    sides, found = np.zeros((count, 2), np.int64), np.zeros(count, bool)
+    waiting = np.arange(count)
+    for tries in (2, TRIES - 2):  # most images need only the first few
+        root = np.sqrt(between(rng, areas, (tries, len(waiting))))
+        stretch = np.exp(between(rng, np.log(ratios) / 2, root.shape))
+        first, second = np.rint(root * stretch), np.rint(root / stretch)
+        fitting = fits(first, second)
+        chosen = fitting.argmax(0), np.arange(len(waiting))
+        sides[waiting, 0], sides[waiting, 1] = first[chosen], second[chosen]
+        found[waiting] = fitting[chosen]
+        if not len(waiting := waiting[~fitting[chosen]]):
+            break
+    return sides, found
+
+
+def draw_corners(rng: np.random.Generator, room: np.ndarray) -> np.ndarray:
+    """Whole numbers from 0 to `room`, each as likely as any other."""
+    return np.asarray(rng.random(room.shape) * (room + 1), np.int64)

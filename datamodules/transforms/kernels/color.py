@@ -1,24 +1,22 @@
-"""Colour, grey and noise. On uint8 they round down after each change, as torchvision does."""
+"""Colour and grey. On uint8 they round down after each change, as torchvision does."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ...ops.blocks import in_blocks
-from ..compiled import CompiledTransforms, name_of, to_bytes
-from ..draws import Draws, send
-from ..registry import kernel
-from .shares import by_share
+from .builder import Builder, name_of
+from .containers import Choice
+from .contract import Drawn, Kernel, between
+from .fixed import Function
+from .pixels import to_bytes
+from .registry import adapts
 
 
-def _check_channels(step: object, chain: CompiledTransforms) -> None:
-    if chain.shape[0] not in (1, 3):
-        raise ValueError(f"{name_of(step)} needs 1 or 3 channels, got {chain.shape[0]}.")
-
-
-def _luma(images: Tensor) -> Tensor:
+def luma(images: Tensor) -> Tensor:
     """(N, 1, H, W) from floats."""
     if images.shape[1] == 1:
         return images.clone()
@@ -26,30 +24,12 @@ def _luma(images: Tensor) -> Tensor:
     return torch.mul(red, 0.2989).add_(green, alpha=0.587).add_(blue, alpha=0.114)
 
 
-def _grey(images: Tensor, rows: object = None) -> Tensor:
-    grey = _luma(images.float())
-    return grey if images.is_floating_point() else to_bytes(grey)
+def to_grey(images: Tensor, channels: int) -> Tensor:
+    grey = luma(images.float())
+    return (grey if images.is_floating_point() else to_bytes(grey)).expand(-1, channels, -1, -1)
 
 
-@kernel("Grayscale")
-def grayscale(step: Any, chain: CompiledTransforms) -> None:
-    _check_channels(step, chain)
-    channels = step.num_output_channels
-    chain.append(lambda x, _: in_blocks(_grey, x).expand(-1, channels, -1, -1), name_of(step))
-
-
-@kernel("RandomGrayscale")
-def random_grayscale(step: Any, chain: CompiledTransforms) -> None:
-    _check_channels(step, chain)
-
-    def op(images: Tensor, draws: Draws) -> Tensor:
-        ways = draws.rng.random(len(images)) < step.p
-        return by_share(images, ways, lambda grey, x, _: _grey(x).expand_as(x) if grey else x)
-
-    chain.append(op, name_of(step))
-
-
-def _turn_hue(images: Tensor, turns: Tensor) -> Tensor:
+def turn_hue(images: Tensor, turns: Tensor) -> Tensor:
     """Rotate the hue, which keeps each pixel's largest and smallest channel value."""
     red, green, blue = images.split(1, dim=1)
     top = torch.maximum(torch.maximum(red, green), blue)
@@ -64,56 +44,65 @@ def _turn_hue(images: Tensor, turns: Tensor) -> Tensor:
     return torch.addcmul(top, fall, chroma, value=-1)
 
 
-def _adjust(change: str, images: Tensor, factors: Tensor, *, as_bytes: bool) -> Tensor:
+def adjust(change: str, images: Tensor, factors: Tensor, *, as_bytes: bool) -> Tensor:
     """One of ColorJitter's changes, on floats in 0–255 (`as_bytes`) or 0–1. May work in place."""
     if change == "hue":
-        images = _turn_hue(images, factors)
+        images = turn_hue(images, factors)
         return images.mul_(255.999 / 255).floor_() if as_bytes else images
     if change == "brightness":
         images.mul_(factors)
     else:
-        grey = _luma(images).floor_() if as_bytes else _luma(images)
+        grey = luma(images).floor_() if as_bytes else luma(images)
         grey = grey.mean((2, 3), keepdim=True) if change == "contrast" else grey
         images.mul_(factors).add_(grey.mul_(1 - factors))
     return images.clamp_(0, 255).floor_() if as_bytes else images.clamp_(0, 1)
 
 
-@kernel("ColorJitter")
-def color_jitter(step: Any, chain: CompiledTransforms) -> None:
-    chain.require_pixels(step)
-    _check_channels(step, chain)
-    possible = ["brightness", "contrast"] + ["saturation", "hue"] * (chain.shape[0] == 3)
-    changes = [change for change in possible if getattr(step, change) is not None]
+@dataclass
+class Jitter(Kernel):
+    """Applies each change once, with a factor from its range, in each image's own order."""
 
-    def op(images: Tensor, draws: Draws) -> Tensor:
-        as_bytes, count = not images.is_floating_point(), len(images)
-        values = images.to(torch.float32, copy=True)
-        factors = [draws.uniform(getattr(step, change), count) for change in changes]
-        # Each image has its own order, so in each round a share of the batch takes each change.
-        # Writing the shares back in place is faster here than `by_share`, which copies each round.
-        for taken in draws.rng.random((len(changes), count)).argsort(0):
-            for number, change in enumerate(changes):
-                chosen = np.flatnonzero(taken == number)
-                if len(chosen):
-                    rows = send(chosen, images.device, torch.int64)
-                    factor = send(factors[number][chosen], images.device).view(-1, 1, 1, 1)
-                    share = _adjust(change, values.index_select(0, rows), factor, as_bytes=as_bytes)
-                    values.index_copy_(0, rows, share)
+    ranges: dict[str, Sequence[float]]
+
+    def draw(self, rng: np.random.Generator, count: int) -> Drawn:
+        factors = tuple(between(rng, bounds, count) for bounds in self.ranges.values())
+        return factors, rng.random((len(factors), count)).T
+
+    def prepare(self, factors: Drawn, ranks: np.ndarray) -> tuple[Any, ...]:
+        """For each round and change, the images that take it then, and their factors."""
+        return tuple(
+            (change, rows, factors[number][rows].reshape(-1, 1, 1, 1))
+            for taken in ranks.argsort(1).T
+            for number, change in enumerate(self.ranges)
+            if len(rows := np.flatnonzero(taken == number))
+        )
+
+    def apply(self, images: Tensor, *groups: Any) -> Tensor:
+        as_bytes, values = not images.is_floating_point(), images.to(torch.float32, copy=True)
+        for change, rows, factors in groups:
+            group = adjust(change, values.index_select(0, rows), factors, as_bytes=as_bytes)
+            values.index_copy_(0, rows, group)
         return to_bytes(values) if as_bytes else values
 
-    chain.append(op, name_of(step))
+
+@adapts("Grayscale")
+def grayscale(step: Any, builder: Builder) -> None:
+    builder.require_color_or_grey(step)
+    channels = step.num_output_channels
+    builder.append(Function(lambda images: to_grey(images, channels)), name_of(step))
 
 
-@kernel("GaussianNoise")
-def gaussian_noise(step: Any, chain: CompiledTransforms) -> None:
-    if step.clip:
-        chain.require_pixels(step)
-    if step.sigma < 0:
-        raise ValueError(f"GaussianNoise's sigma must not be negative, got {step.sigma}.")
-    chain.to_floats()
+@adapts("RandomGrayscale")
+def random_grayscale(step: Any, builder: Builder) -> None:
+    builder.require_color_or_grey(step)
+    grey = Function(lambda images: to_grey(images, images.shape[1]))
+    builder.append(Choice([[grey], []], [step.p, 1 - step.p]), name_of(step))
 
-    def op(images: Tensor, draws: Draws) -> Tensor:
-        noisy = draws.normal_like(images).mul_(step.sigma).add_(images).add_(step.mean)
-        return noisy.clamp_(0, 1) if step.clip else noisy
 
-    chain.append(op, name_of(step))
+@adapts("ColorJitter")
+def color_jitter(step: Any, builder: Builder) -> None:
+    builder.require_pixels(step)
+    builder.require_color_or_grey(step)
+    changes = ["brightness", "contrast"] + ["saturation", "hue"] * (builder.shape[0] == 3)
+    ranges = {change: getattr(step, change) for change in changes}
+    builder.append(Jitter({k: v for k, v in ranges.items() if v is not None}), name_of(step))

@@ -1,61 +1,89 @@
-"""`RandomApply` and `RandomChoice`: each image takes one of several branches."""
+"""`RandomApply` and `RandomChoice`, which send each image through one of several lists."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from ..compiled import CompiledTransforms, name_of
-from ..draws import Draws
-from ..registry import flatten, kernel, kernel_for, walk
-from .shares import by_share
-
-
-def _all_have_kernels(step: Any) -> bool:
-    return all(map(kernel_for, walk(step.transforms)))
-
-
-def _append_branches(
-    chain: CompiledTransforms, step: Any, options: list[Any], weights: list[float]
-) -> None:
-    branches = [chain.branch() for _ in options]
-    for branch, option in zip(branches, options, strict=True):
-        for inner in flatten(option):
-            append = kernel_for(inner)
-            assert append is not None
-            append(inner, branch)
-    if any(branch.eight_bit != chain.eight_bit for branch in branches):
-        for branch in branches:
-            branch.to_floats()
-    if len({branch.shape for branch in branches}) > 1:
-        raise UnequalSizes
-    chances = np.array(weights) / sum(weights)
-
-    def op(images: Tensor, draws: Draws) -> Tensor:
-        ways, all_rows = draws.rng.choice(len(branches), len(images), p=chances), draws.rows
-
-        def take(way: int, share: Tensor, rows: np.ndarray) -> Tensor:
-            draws.rows = None if all_rows is None else all_rows[rows]
-            return branches[way](share, draws)
-
-        result = by_share(images, ways, take)
-        draws.rows = all_rows
-        return result
-
-    chain.append(op, f"{name_of(step)}({', '.join(map(name_of, flatten(options)))})")
-    chain.eight_bit = branches[0].eight_bit
-    chain.whitened = any(branch.whitened for branch in branches)
+from .builder import Builder, name_of
+from .contract import Drawn, Kernel, take
+from .mixing import holds_mixer
+from .registry import adapter_for, adapts, flatten, inner_steps
 
 
 class UnequalSizes(Exception):  # noqa: N818
     """The branches give images of different sizes, which only run one by one."""
 
 
-@kernel("RandomApply", covers=_all_have_kernels)
-def random_apply(step: Any, chain: CompiledTransforms) -> None:
-    _append_branches(chain, step, [step.transforms, []], [step.p, 1 - step.p])
+@dataclass(eq=False)
+class Choice(Kernel):
+    """Each image passes one of the `branches`, which it picks with the given `chances`."""
+
+    branches: list[list[Kernel]]
+    chances: Sequence[float]
+
+    def __post_init__(self) -> None:
+        kernels = [kernel for branch in self.branches for kernel in branch]
+        self.portable = all(kernel.portable for kernel in kernels)
+        self.keeps_scale = all(kernel.keeps_scale for kernel in kernels)
+        self._bounds = np.cumsum(self.chances)[:-1] / sum(self.chances)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Drawn:
+        picked = self._bounds.searchsorted(rng.random(count), side="right")
+        return picked, *(tuple(k.draw(rng, count) for k in branch) for branch in self.branches)
+
+    def prepare(self, picked: np.ndarray, *drawn: Drawn) -> tuple[Any, ...]:
+        """The way back from the branches' order, then each used branch's rows and parameters."""
+        groups = []
+        for number, branch in enumerate(self.branches):
+            if len(rows := np.flatnonzero(picked == number)):
+                pairs = zip(branch, take(drawn[number], rows), strict=True)
+                groups.append((number, rows, tuple(k.prepare(*own) for k, own in pairs)))
+        back = np.empty_like(picked)
+        back[np.concatenate([rows for _, rows, _ in groups])] = np.arange(len(picked))
+        return back, *groups
+
+    def apply(self, images: Tensor, back: Tensor, *groups: Any) -> Tensor:
+        results = []
+        for number, rows, parameters in groups:
+            group = images.index_select(0, rows)
+            for kernel, own in zip(self.branches[number], parameters, strict=True):
+                group = kernel.apply(group, *own)
+            results.append(group)
+        # Selecting whole images copies them in blocks, where assigning goes value by value.
+        return torch.cat(results).index_select(0, back)
 
 
-@kernel("RandomChoice", covers=_all_have_kernels)
-def random_choice(step: Any, chain: CompiledTransforms) -> None:
-    _append_branches(chain, step, list(step.transforms), step.p or [1] * len(step.transforms))
+def _all_have_kernels(step: Any) -> bool:
+    return all(map(adapter_for, inner_steps(step))) and not holds_mixer(step)
+
+
+def _append_choice(builder: Builder, step: Any, options: list[Any], chances: list[float]) -> None:
+    branches = [builder.branch() for _ in options]
+    for branch, option in zip(branches, options, strict=True):
+        for inner in flatten(option):
+            adapter = adapter_for(inner)
+            assert adapter is not None
+            adapter(inner, branch)
+    if len({(branch.eight_bit, branch.sample.dtype) for branch in branches}) > 1:
+        for branch in branches:
+            branch.to_floats()
+    if len({branch.shape for branch in branches}) > 1:
+        raise UnequalSizes
+    choice = Choice([[stage.kernel for stage in branch.stages] for branch in branches], chances)
+    builder.append(choice, f"{name_of(step)}({', '.join(map(name_of, flatten(options)))})")
+    builder.eight_bit = branches[0].eight_bit
+    builder.whitened = any(branch.whitened for branch in branches)
+
+
+@adapts("RandomApply", covers=_all_have_kernels)
+def random_apply(step: Any, builder: Builder) -> None:
+    _append_choice(builder, step, [step.transforms, []], [step.p, 1 - step.p])
+
+
+@adapts("RandomChoice", covers=_all_have_kernels)
+def random_choice(step: Any, builder: Builder) -> None:
+    _append_choice(builder, step, list(step.transforms), step.p or [1] * len(step.transforms))

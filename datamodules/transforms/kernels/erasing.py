@@ -1,60 +1,81 @@
 """Steps that overwrite a rectangle."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..compiled import CompiledTransforms, name_of
-from ..draws import Draws, send
-from ..extras import Cutout
-from ..registry import kernel
-from .boxes import draw_sides
-from .gather import Lookup, Places, append_map
+from .boxes import draw_corners, draw_sides
+from .builder import Builder, name_of
+from .contract import Drawn, Kernel
+from .index_maps import IndexMap, Places, append_map, pixel_grid
+from .noise import draw_keys, normal_noise, normal_quantiles
+from .registry import adapts
 
 
-def _cover(chain: CompiledTransforms, corner: np.ndarray, sides: np.ndarray | int) -> Lookup:
-    """Masks a rectangle in each image. `corner` and `sides` are (2, N), rows first."""
-    edges = send(np.concatenate([corner, corner + sides]), chain.device)
+class Cover(IndexMap):
+    """Masks a rectangle in each image. A subclass draws its corner and sides, each (N, 2)."""
 
-    def lookup(y: Tensor, x: Tensor, rows: slice) -> Places:
-        top, left, bottom, right = edges[:, rows, None, None]
+    def prepare(self, corner: np.ndarray, sides: np.ndarray) -> tuple[Any, ...]:
+        edges = np.concatenate([corner, corner + sides], axis=1, dtype=np.float32)
+        return tuple(edges.T[..., None, None])
+
+    def locate(self, y: Tensor, x: Tensor, *edges: Tensor) -> Places:
+        top, left, bottom, right = edges
         return y, x, ((y >= top) & (y < bottom)) & ((x >= left) & (x < right))
 
-    return lookup
+
+@dataclass
+class CoverSquare(Cover):
+    image_size: tuple[int, ...]
+    side: int
+
+    def draw(self, rng: np.random.Generator, count: int) -> Drawn:
+        centres = rng.integers(np.array(self.image_size)[:, None], size=(2, count)).T
+        return centres - self.side // 2, np.full_like(centres, self.side)
 
 
-@kernel(Cutout)
-def cutout(step: Cutout, chain: CompiledTransforms) -> None:
-    size = np.array(chain.shape[1:])[:, None]
+@dataclass
+class CoverRectangle(Cover):
+    image_size: tuple[int, ...]
+    chance: float
+    scale: Sequence[float]
+    ratio: Sequence[float]
 
-    def draw(draws: Draws, count: int) -> Lookup:
-        return _cover(chain, draws.rng.integers(size, size=(2, count)) - step.size // 2, step.size)
-
-    append_map(chain, step, draw, fill=chain.fill(step, step.fill))
-
-
-@kernel("RandomErasing")
-def random_erasing(step: Any, chain: CompiledTransforms) -> None:
-    height, width = chain.shape[1:]
-
-    def draw(draws: Draws, count: int) -> Lookup:
-        rng = draws.rng
-        sides, _ = draw_sides(
-            step, height * width, draws, count, lambda h, w: (h < height) & (w < width), (0, 0)
+    def draw(self, rng: np.random.Generator, count: int) -> Drawn:
+        height, width = self.image_size
+        areas = [share * height * width for share in self.scale]
+        sides, found = draw_sides(
+            rng, count, areas, self.ratio, lambda h, w: (h < height) & (w < width)
         )
-        corner = rng.integers(np.array([[height], [width]]) - sides, endpoint=True)
-        return _cover(chain, corner, sides * (rng.random(count) < step.p))
+        sides *= (found & (rng.random(count) < self.chance))[:, None]
+        return draw_corners(rng, self.image_size - sides), sides
 
-    def erase_with_noise(images: Tensor, draws: Draws) -> Tensor:
-        y, x = (torch.arange(side, device=images.device) for side in (height, width))
-        _, _, mask = draw(draws, len(images))(y[:, None], x, slice(None))
+
+@dataclass
+class CoverWithNoise(Kernel):
+    cover: Cover
+
+    def draw(self, rng: np.random.Generator, count: int) -> Drawn:
+        return self.cover.draw(rng, count), draw_keys(rng, count)
+
+    def prepare(self, box: Drawn, keys: np.ndarray) -> tuple[Any, ...]:
+        return self.cover.prepare(*box), keys, normal_quantiles()
+
+    def apply(self, images: Tensor, edges: Any, keys: Tensor, quantiles: Tensor) -> Tensor:
+        _, _, mask = self.cover.locate(*pixel_grid(images.shape[2:], images.device), *edges)
         assert mask is not None
-        return torch.where(mask[:, None], draws.normal_like(images), images)
+        return torch.where(mask[:, None], normal_noise(images.shape, keys, quantiles), images)
 
+
+@adapts("RandomErasing")
+def random_erasing(step: Any, builder: Builder) -> None:
+    cover = CoverRectangle(builder.shape[1:], step.p, step.scale, step.ratio)
     if step.value in (None, "random"):
-        chain.to_floats()
-        chain.append(erase_with_noise, name_of(step))
+        builder.to_floats()
+        builder.append(CoverWithNoise(cover), name_of(step))
     else:
-        append_map(chain, step, draw, fill=chain.fill(step, step.value))
+        append_map(builder, step, cover, fill=builder.fill(step, step.value))

@@ -1,6 +1,7 @@
 """Rotations and affine maps: index maps for nearest neighbours, `grid_sample` for bilinear."""
 
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,122 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...ops.blocks import in_blocks
-from ..compiled import CompiledTransforms, name_of, to_bytes
-from ..draws import Draws, send
-from ..registry import kernel
-from .gather import Lookup, append_map, clamp_inside, has_plain_fill
+from .builder import Builder, name_of
+from .contract import Drawn, Kernel, between
+from .index_maps import IndexMap, Places, append_map, clamp_inside, has_plain_fill, pixel_grid
+from .pixels import to_bytes
+from .registry import adapts
+
+
+def affine_matrices(
+    centre: np.ndarray, degrees: np.ndarray, shift: np.ndarray, zoom: np.ndarray, shear: np.ndarray
+) -> np.ndarray:
+    """(N, 2, 3): each takes an output pixel (x, y, 1) to its place in the input.
+
+    `centre` is (2,), and `shift` and `shear` (in degrees) are (N, 2), all with x first.
+    """
+    # Turn back and unzoom, then undo the shear in y and the one in x. Each row is (2, N).
+    angle, (tan_x, tan_y) = np.radians(degrees), np.tan(np.radians(shear.T))
+    cos, sin = np.cos(angle) / zoom, np.sin(angle) / zoom
+    to_x, to_y = linear = np.array([[cos, sin], [-sin, cos]])
+    to_y += tan_y * to_x
+    to_x += tan_x * to_y
+    constant = centre[:, None] - (linear * (centre[:, None] + shift.T)).sum(1)
+    return np.concatenate([linear, constant[:, None]], axis=1).transpose(2, 0, 1)
+
+
+def project(row: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    """One row (N, 3) of the matrices, at each pixel.
+
+    For a column `y` and a row `x`, only the last sum has an image's size.
+    """
+    per_x, per_y, constant = row.T[..., None, None]
+    return torch.addcmul(constant, per_x, x).add(per_y * y)
+
+
+def _coverage(grid: Tensor, side: int) -> Tensor:
+    """How much of a bilinear sample's weight falls on the image along one axis."""
+    return grid.mul(side / 2).abs_().neg_().add_((side + 1) / 2).clamp_(0, 1)
+
+
+def sample_bilinear(images: Tensor, grid: Tensor, fill: Tensor | None, *, fade: bool) -> Tensor:
+    """The images at `grid` (N, H, W, 2), which is in `grid_sample`'s units.
+
+    With `fade`, the border blends into `fill`, or once more into zero, as torchvision's does.
+    """
+    warped = F.grid_sample(images.float(), grid, "bilinear", align_corners=False)
+    if fade:
+        height, width = images.shape[2:]
+        covered = _coverage(grid[..., 0], width).mul_(_coverage(grid[..., 1], height))[:, None]
+        warped = (
+            warped.mul_(covered) if fill is None else warped.sub_(fill).mul_(covered).add_(fill)
+        )
+    return warped if images.is_floating_point() else to_bytes(warped.round_())
+
+
+@dataclass
+class RandomMatrices:
+    """The ranges of `RandomAffine`, for images of `size` (H, W)."""
+
+    size: tuple[int, ...]
+    degrees: Sequence[float]
+    center: Sequence[float] | None
+    clockwise: bool = True
+    translate: Sequence[float] | None = None
+    scale: Sequence[float] | None = None
+    shear: Sequence[float] | None = None
+
+    def draw(self, rng: np.random.Generator, count: int) -> Drawn:
+        degrees = between(rng, self.degrees, count)
+        shift, zoom, shear = np.zeros((count, 2)), np.ones(count), np.zeros((count, 2))
+        if self.translate is not None:
+            shift = np.rint(rng.uniform(-1, 1, (count, 2)) * self.translate * self.size[::-1])
+        if self.scale is not None:
+            zoom = between(rng, self.scale, count)
+        for start in range(0, len(self.shear or ()), 2):
+            shear[:, start // 2] = between(rng, (self.shear or ())[start : start + 2], count)
+        return degrees if self.clockwise else -degrees, shift, zoom, shear
+
+    def matrices(self, *drawn: np.ndarray) -> np.ndarray:
+        centre = np.array(self.size[::-1]) / 2 if self.center is None else np.array(self.center)
+        return affine_matrices(centre - 0.5, *drawn)
+
+
+@dataclass
+class NearestWarp(IndexMap):
+    ranges: RandomMatrices
+
+    def draw(self, rng: np.random.Generator, count: int) -> Drawn:
+        return self.ranges.draw(rng, count)
+
+    def prepare(self, *drawn: np.ndarray) -> tuple[Any, ...]:
+        return (self.ranges.matrices(*drawn),)
+
+    def locate(self, y: Tensor, x: Tensor, matrices: Tensor) -> Places:
+        to_x, to_y = matrices.unbind(1)
+        y, x = project(to_y, y, x).round_(), project(to_x, y, x).round_()
+        return clamp_inside(y, x, *self.ranges.size)
+
+
+@dataclass(eq=False)
+class BilinearWarp(Kernel):
+    ranges: RandomMatrices
+    fill: np.ndarray | None
+    fade: bool
+
+    def draw(self, rng: np.random.Generator, count: int) -> Drawn:
+        return self.ranges.draw(rng, count)
+
+    def prepare(self, *drawn: np.ndarray) -> tuple[Any, ...]:
+        matrices, (height, width) = self.ranges.matrices(*drawn), self.ranges.size
+        matrices[..., 2] += [(1 - width) / 2, (1 - height) / 2]
+        # As x + iy, one sum writes the grid with its two coordinates interleaved.
+        to_grid = matrices[:, 0] * (2 / width) + matrices[:, 1] * (2j / height)
+        return to_grid.astype(np.complex64), self.fill
+
+    def apply(self, images: Tensor, to_grid: Tensor, fill: Tensor | None) -> Tensor:
+        grid = torch.view_as_real(project(to_grid, *pixel_grid(self.ranges.size, images.device)))
+        return sample_bilinear(images, grid, fill, fade=self.fade)
 
 
 def interpolation_of(step: Any) -> object:
@@ -24,80 +136,15 @@ def _covers(step: Any) -> bool:
     return known and has_plain_fill(step) and not getattr(step, "expand", False)
 
 
-def _draw_matrices(step: Any, size: tuple[int, ...], draws: Draws, count: int) -> np.ndarray:
-    """(count, 2, 3): each takes an output pixel (x, y, 1) to its place in the input."""
-    rng, extent = draws.rng, np.array(size[::-1])
-    angle = np.radians(draws.uniform(step.degrees, count))
-    shift, zoom, shear = np.zeros((count, 2)), np.ones(count), np.zeros((2, count))
+@adapts("RandomRotation", "RandomAffine", covers=_covers)
+def random_affine(step: Any, builder: Builder) -> None:
+    size, fill = builder.shape[1:], builder.fill(step, step.fill)
     if name_of(step) == "RandomRotation":  # the two turn opposite ways in torchvision
-        angle = -angle
+        ranges = RandomMatrices(size, step.degrees, step.center, clockwise=False)
     else:
-        if step.translate is not None:
-            shift = np.rint(rng.uniform(-1, 1, (count, 2)) * step.translate * extent)
-        if step.scale is not None:
-            zoom = draws.uniform(step.scale, count)
-        for axis, bounds in enumerate(np.reshape(step.shear or [], (-1, 2))):
-            shear[axis] = np.radians(draws.uniform(bounds, count))
-
-    # Turn back and unzoom, then undo the shear in y and the one in x. Each row is (2, count).
-    cos, sin, (tan_x, tan_y) = np.cos(angle), np.sin(angle), np.tan(shear)
-    to_x, to_y = np.array([[cos, sin], [-sin, cos]]) / zoom
-    to_y += tan_y * to_x
-    to_x += tan_x * to_y
-    linear = np.array([to_x, to_y])
-    centre = (extent / 2 if step.center is None else np.array(step.center))[:, None] - 0.5
-    constant = centre - (linear * (centre + shift.T)).sum(1)
-    return np.concatenate([linear, constant[:, None]], axis=1).transpose(2, 0, 1)
-
-
-def _apply(row: Tensor, y: Tensor, x: Tensor) -> Tensor:
-    """One row (N, 3) of the matrices. While y and x are thin, only the last sum is full size."""
-    per_x, per_y, constant = row.T[..., None, None]
-    return torch.addcmul(constant, per_x, x).add(per_y * y)
-
-
-@kernel("RandomRotation", "RandomAffine", covers=_covers)
-def warp(step: Any, chain: CompiledTransforms) -> None:
-    height, width = size = chain.shape[1:]
-    fill = chain.fill(step, step.fill)
-
-    def draw_nearest(draws: Draws, count: int) -> Lookup:
-        to_x, to_y = send(_draw_matrices(step, size, draws, count), chain.device).unbind(1)
-        return lambda y, x, rows: clamp_inside(
-            _apply(to_y[rows], y, x).round_(), _apply(to_x[rows], y, x).round_(), height, width
-        )
-
-    all_y = torch.arange(height, device=chain.device).float().view(1, -1, 1)
-    all_x = torch.arange(width, device=chain.device).float().view(1, 1, -1)
-    mode = "nearest" if interpolation_of(step) == "nearest" else "bilinear"
-
-    def coverage(grid: Tensor, side: int) -> Tensor:
-        """How much of a bilinear sample's weight falls on the image along one axis."""
-        return grid.mul(side / 2).abs_().neg_().add_((side + 1) / 2).clamp_(0, 1)
-
-    def resample(images: Tensor, draws: Draws) -> Tensor:
-        matrices = _draw_matrices(step, size, draws, len(images))
-        matrices[..., 2] += [(1 - width) / 2, (1 - height) / 2]
-        # As x + iy, one sum writes the grid with its two coordinates interleaved.
-        to_grid = matrices[:, 0] * (2 / width) + matrices[:, 1] * (2j / height)
-        return in_blocks(partial(sample, send(to_grid, chain.device, torch.complex64)), images)
-
-    def sample(to_grid: Tensor, images: Tensor, rows: slice) -> Tensor:
-        grid = torch.view_as_real(_apply(to_grid[rows], all_y, all_x))
-        values = images.float()
-        if mode == "nearest" and fill is not None:
-            values = values - fill
-        warped = F.grid_sample(values, grid, mode, align_corners=False)
-        if mode == "bilinear" and step.fill is not None:
-            # torchvision fades the border into the fill, also into a fill of 0.
-            covered = coverage(grid[..., 0], width).mul_(coverage(grid[..., 1], height))[:, None]
-            warped = (warped if fill is None else warped.sub_(fill)).mul_(covered)
-        warped = warped if fill is None else warped.add_(fill)
-        if images.is_floating_point():
-            return warped
-        return to_bytes(warped if mode == "nearest" else warped.round_())
-
-    if mode == "nearest":
-        append_map(chain, step, draw_nearest, fill=fill, alone=resample)
+        others = step.translate, step.scale, step.shear
+        ranges = RandomMatrices(size, step.degrees, step.center, True, *others)
+    if interpolation_of(step) == "nearest":
+        append_map(builder, step, NearestWarp(ranges), fill=fill)
     else:
-        chain.append(resample, name_of(step))
+        builder.append(BilinearWarp(ranges, fill, fade=step.fill is not None), name_of(step))

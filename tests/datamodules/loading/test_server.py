@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torchvision.transforms import v2
 
 from whitelight.datamodules import ZCA, AlternatingFlip, ImageDataModule, Standardize, sources
-from whitelight.datamodules.loading.holdout import stratified_split
+from whitelight.datamodules.ops.stratify import stratified_split
 
 AUGMENT = [v2.RandomRotation(30), v2.RandomHorizontalFlip(), v2.RandomCrop(8, padding=2)]
 
@@ -207,7 +207,7 @@ def test_a_fallback_is_logged_once(caplog):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"augment": [v2.Normalize([0], [1])]}, "Put it in `preprocess`"),
+        ({"augment": [v2.Normalize([0.5], [1])]}, "put it in `preprocess`"),
         ({"augment": v1.Compose([v1.RandomApply([ZCA()])])}, "Put it in `preprocess`"),
         ({"eval_transform": [Standardize()]}, "Put it in `preprocess`"),
         ({"preprocess": [v2.RandomApply([ZCA()])]}, "directly"),

@@ -8,7 +8,7 @@ from helpers import ROOT, collect, python, toy_source
 from torchvision.transforms import v2
 
 from whitelight.app.cli import main
-from whitelight.datamodules import PCA, ZCA, ImageDataModule, Standardize
+from whitelight.datamodules import PCA, ZCA, ImageDataModule, PerImage, Standardize
 
 HERE = ROOT / "tests"  # where a subprocess finds the helpers
 FIT = """
@@ -93,7 +93,7 @@ def test_code_that_can_change_unseen_is_never_cached(fit, wrap, monkeypatch):
     step = wrap(Scale())
     for factor in (0.5, 0.25):
         monkeypatch.setattr(Scale, "factor", factor)
-        assert fit(preprocess=[step, ZCA()])[1] == 1
+        assert fit(preprocess=[PerImage(step, takes="float"), ZCA()])[1] == 1
 
 
 @pytest.mark.parametrize(

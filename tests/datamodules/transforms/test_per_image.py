@@ -26,16 +26,24 @@ class UpsideDown(v2.RandomHorizontalFlip):
     ("steps", "expected"),
     [
         ([UpsideDown()], UNIT.flip(-2)),
-        ([lambda x: 1 - x], 1 - UNIT),
-        ([lambda x: 255 - x], 1 - UNIT),
-        ([lambda x: x * 2], UNIT * 2),
-        ([lambda x: x * 255], UNIT * 255),
-        ([lambda x: x * 0.5], UNIT / 2),
-        ([lambda x: x.float() / 255], UNIT),
-        ([lambda x: x // 64 * 64], IMAGES // 64 * 64 / 255),
-        ([lambda x: (x + 0.1).clamp(0, 1)], (UNIT + 0.1).clamp(0, 1)),
-        ([lambda x: x.mul_(0.5)], UNIT / 2),
-        ([v2.RandomApply([lambda x: 1 - x], 1)], 1 - UNIT),
+        ([PerImage(lambda x: 1 - x, takes="float")], 1 - UNIT),
+        ([PerImage(lambda x: 255 - x, takes="uint8")], 1 - UNIT),
+        ([PerImage(lambda x: x.mul_(0.5), takes="float")], UNIT / 2),
+        ([PerImage(lambda x: (x / 255 - 0.5) / 0.25, takes="uint8")], (UNIT - 0.5) / 0.25),
+        ([PerImage(lambda x: x[:, ::-1], takes="numpy")], UNIT.flip(-1)),
+        ([PerImage(lambda x: np.array(x)[:, ::-1], takes="pillow")], UNIT.flip(-1)),
+        ([PerImage(np.invert, takes="numpy"), ImageOps.mirror, v1.ToTensor()], 1 - UNIT.flip(-1)),
+        ([v2.RandomApply([PerImage(lambda x: 1 - x, takes="float")], 1)], 1 - UNIT),
+        ([ImageOps.invert], 1 - UNIT),  # only one form works
+        ([lambda x: x >> 6 << 6], IMAGES // 64 * 64 / 255),
+        ([lambda x: x + 0 * torch.rand_like(x) + 0.1], UNIT + 0.1),
+        ([v2.RandomApply([lambda x: x >> 1], 1)], IMAGES // 2 / 255),
+        ([v2.ToImage(), lambda x: 255 - x], 1 - UNIT),
+        ([v1.ToTensor(), lambda x: 1 - x], 1 - UNIT),
+        (
+            [lambda x: (x * 1.2).clamp(0, 255).byte(), TO_FLOATS],
+            (IMAGES * 1.2).clamp(0, 255).byte() / 255,
+        ),
         ([lambda x: x.flip(-1), v2.Pad(1, 51)], v2.Pad(1, 0.2)(UNIT.flip(-1))),
         ([lambda x: x // 2, TO_FLOATS], IMAGES // 2 / 255),
         ([TO_FLOATS, v1.RandomPosterize(2, 1)], IMAGES // 64 * 64 / 255),
@@ -147,7 +155,8 @@ images = torch.rand(40, 3, 4, 4)
 before = state()
 from torchvision.transforms import v2
 from whitelight.datamodules import ZCA, Pipeline, preset
-Pipeline([v2.RandomCrop(4, 1), v2.GaussianNoise(), ZCA().fit(images)])(images), preset("kip")
+Pipeline([v2.RandomCrop(4, 1), v2.GaussianNoise(), ZCA().fit(images)], seed=0)(images)
+Pipeline([v2.CenterCrop(2)])(images), preset("kip")
 assert state() == before
 assert not {"lightning", "pytorch_lightning", "hydra", "omegaconf"} & set(sys.modules)
 """)

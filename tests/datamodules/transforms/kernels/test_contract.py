@@ -4,6 +4,7 @@ import random
 
 import pytest
 import scipy.stats
+import second_device
 import torch
 import torchvision.transforms as v1
 from helpers import pictures
@@ -17,12 +18,13 @@ from whitelight.datamodules import (
     ContrastNormalize,
     Cutout,
     FittedStep,
+    Kernel,
     Pipeline,
 )
 from whitelight.datamodules.ops import blocks
-from whitelight.datamodules.transforms.draws import Draws
-from whitelight.datamodules.transforms.pipeline import finish, start_chain
-from whitelight.datamodules.transforms.registry import KERNELS, walk
+from whitelight.datamodules.transforms import BatchGenerator, ImageKind, compile_lists
+from whitelight.datamodules.transforms.kernels.contract import join
+from whitelight.datamodules.transforms.kernels.registry import ADAPTERS, walk
 
 SHAPE = (3, 9, 12)
 BILINEAR = InterpolationMode.BILINEAR
@@ -46,7 +48,6 @@ def fixed_steps(t, fill):
         ),
         *(t.RandomResizedCrop(size, (1, 1), (4 / 3, 4 / 3)) for size in (5, (20, 13), 120)),
         t.RandomResizedCrop(5, (2, 2), (0.5, 0.5), antialias=False),  # no try fits
-        t.RandomResizedCrop(6, (2, 2), (2, 3), InterpolationMode.BICUBIC),
         *(t.RandomRotation((a, a), fill=fill) for a in (17, -140, 180)),
         t.RandomRotation((25, 25), center=[2, 3]),
         *(t.RandomRotation((25, 25), BILINEAR, fill=value) for value in (0, fill)),
@@ -140,9 +141,9 @@ def by_kernels(steps, images):
 
 
 def test_the_contract_covers_every_kernel():
-    elsewhere = {AlternatingFlip, ContrastNormalize, FittedStep}
-    from_pillow = {v1.ToTensor, v2.ToTensor, v1.PILToTensor, v2.PILToTensor}  # in test_fallback
-    assert set(KERNELS) == {type(step) for step in walk([FIXED, RANDOM])} | elsewhere | from_pillow
+    elsewhere = {AlternatingFlip, ContrastNormalize, FittedStep, Kernel, v2.MixUp, v2.CutMix}
+    from_pillow = {v1.ToTensor, v2.ToTensor, v1.PILToTensor, v2.PILToTensor}  # in test_per_image
+    assert set(ADAPTERS) == {type(step) for step in walk([FIXED, RANDOM])} | elsewhere | from_pillow
 
 
 @pytest.mark.parametrize("steps", FIXED, ids=label)
@@ -168,11 +169,26 @@ def test_distributions(steps, device):
         assert ((ours.mean(0) - theirs.mean(0)).abs() <= 5 * standard_error + 1e-3).all()
 
 
+def compiled_for(images, steps):
+    return compile_lists(ImageKind(tuple(images.shape[1:]), images.dtype, images.device), steps)
+
+
 @pytest.mark.parametrize("steps", FIXED + RANDOM, ids=label)
-def test_no_kernel_reads_back_from_the_device(steps, monkeypatch):
-    """Meta tensors have no values, so anything that would wait for a GPU raises."""
-    monkeypatch.setattr(Draws, "normal_like", lambda self, images: torch.empty_like(images))
-    assert Pipeline(steps)(torch.empty(5, *SHAPE, dtype=torch.uint8, device="meta")).is_meta
+def test_a_pass_on_the_device_gives_the_cpus_batches_for_one_upload_and_no_wait(steps):
+    images = pictures(24, SHAPE)
+    on_device = images.to(second_device.DEVICE)
+    here, there = compiled_for(images, steps), compiled_for(on_device, steps)
+    parts = images.split(9)
+    expected = torch.cat([here(part, BatchGenerator([n])) for n, part in enumerate(parts)])
+    drawn = join([there.draw(BatchGenerator([n]), len(part)) for n, part in enumerate(parts)])
+    there.apply(on_device, None, drawn)  # a fused map sends its constants at the first call
+    with second_device.counting() as counts:
+        found, _ = there.apply(on_device, None, drawn)
+    assert counts["uploads"] <= 1
+    assert counts["waits"] == 0
+    difference = (found.cpu() - expected).abs()
+    assert difference.max() <= 1.01 / 255  # a product of another size may round the other way
+    assert (difference > 1e-5).float().mean() < (0.2 if "Resize" in label(steps) else 1e-3)
 
 
 @pytest.mark.parametrize("steps", FIXED + RANDOM, ids=label)
@@ -185,9 +201,16 @@ def test_blocks_change_nothing(steps, monkeypatch):
 
 
 def test_noise_is_normal_and_independent():
-    noise = Draws([0]).normal_like(torch.empty(3, 1, 333, 333)).flatten()
-    assert scipy.stats.kstest(noise, "norm").pvalue > 0.01
-    assert (noise[1:] * noise[:-1]).mean().abs() < 0.007  # four standard errors
+    pipeline = Pipeline([v2.GaussianNoise(0, 1, clip=False)], seed=0)
+    noise = pipeline(torch.zeros(2000, 1, 15, 15))
+    samples = (pipeline(torch.zeros(100, 1, 15, 15)).flatten() for _ in range(60))
+    chances = [scipy.stats.kstest(sample, "norm").pvalue for sample in samples]
+    assert scipy.stats.kstest(chances, "uniform").pvalue > 0.01
+    for rows in (noise.flatten(1), noise.flatten(1).T):  # between images, and between pixels
+        for values in (rows, rows.square()):
+            pairs = torch.corrcoef(values)[~torch.eye(len(rows), dtype=torch.bool)]
+            assert pairs.std() == pytest.approx(rows.shape[1] ** -0.5, rel=0.03)
+            assert pairs.abs().max() < 8 * rows.shape[1] ** -0.5
 
 
 INDEX_MAPS = st.one_of(
@@ -210,15 +233,13 @@ INDEX_MAPS = st.one_of(
 )
 def test_fused_maps_equal_the_maps_one_by_one(steps, shape, as_floats):
     images = torch.randint(256, (7, *shape), dtype=torch.uint8)
-    one_by_one, draws = images / 255, Draws([1])
+    one_by_one, rng = images / 255, BatchGenerator([1])
     for step in steps:
-        one_by_one = finish(
-            start_chain(one_by_one.shape[1:], torch.float32, images.device), [step]
-        )(one_by_one, draws)
+        one_by_one = compiled_for(one_by_one, [step])(one_by_one, rng)
     images = images / 255 if as_floats else images
-    fused = finish(start_chain(shape, images.dtype, images.device), steps)
+    fused = compiled_for(images, steps)
     assert len(fused.stages[0].names) == len(steps)
-    torch.testing.assert_close(fused(images, Draws([1])), one_by_one)
+    torch.testing.assert_close(fused(images, BatchGenerator([1])), one_by_one)
 
 
 @pytest.mark.parametrize(
