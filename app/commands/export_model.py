@@ -19,14 +19,29 @@ SUFFIXES = (".pt2", ".onnx")
 MODEL_VERSION = 1
 
 
-class WholeModel(nn.Module):
-    """From 8-bit images to logits."""
+EIGHT_BITS = [0, 255]
 
-    def __init__(self, chain: CompiledTransforms, network: nn.Module) -> None:
+
+def input_dtype(run: FinishedRun) -> torch.dtype:
+    """float32 holds any deeper type's values, and every runtime has it."""
+    return (
+        torch.uint8 if run.pixel_type == "uint8" or run.pixel_range == EIGHT_BITS else torch.float32
+    )
+
+
+class WholeModel(nn.Module):
+    """From images in the source's own values, between `pixel_range`'s two, to logits."""
+
+    def __init__(
+        self, chain: CompiledTransforms, network: nn.Module, pixel_range: list[float]
+    ) -> None:
         super().__init__()
-        self.chain, self.network = chain, network
+        self.chain, self.network, self.pixel_range = chain, network, pixel_range
 
     def forward(self, images: Tensor) -> Tensor:
+        if self.pixel_range != EIGHT_BITS:
+            black, white = self.pixel_range
+            images = (images.float() - black) / (white - black)
         logits: Tensor = self.network(self.chain(images, Draws([0])))
         return logits
 
@@ -35,21 +50,27 @@ def write_model(run: FinishedRun, out: Path) -> None:
     as_onnx = out.suffix.lower() == ".onnx"
     if as_onnx and not find_spec("onnxscript"):
         raise ValueError("ONNX needs the onnx extra: pip install onnx onnxscript")
-    example = probe_images(2, run.image_shape, torch.uint8)
+    example = probe_images(
+        2, run.image_shape, torch.uint8 if run.pixel_range == EIGHT_BITS else torch.float32
+    )
     chain = run.preprocessor().compile_for(example)
     if slow := [stage for stage in chain.stages if stage.backend != "batched"]:
         raise ValueError(f"{slow[0].names[0]} has no batched kernel, so it can't be exported.")
     if not chain.is_deterministic(example):
         raise ValueError("The run's evaluation steps are random, so they can't be exported.")
-    model = WholeModel(chain, run.network()).eval()
-    notes = {"whitelight_format": str(MODEL_VERSION), "classes": json.dumps(run.classes)}
+    model = WholeModel(chain, run.network(), run.pixel_range).eval()
+    notes = {
+        "whitelight_format": str(MODEL_VERSION),
+        "classes": json.dumps(run.classes),
+        "pixel_range": json.dumps(run.pixel_range),
+    }
     sizes = [{0: torch.export.Dim("batch")}]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with (
         written_whole(out) as partial,
         warnings.catch_warnings(action="ignore", category=FutureWarning),
     ):
-        program = torch.export.export(model, (example,), dynamic_shapes=sizes)
+        program = torch.export.export(model, (example.to(input_dtype(run)),), dynamic_shapes=sizes)
         if not as_onnx:
             program.example_inputs = None
             torch.export.save(program, partial, extra_files=notes)
@@ -63,4 +84,6 @@ def write_model(run: FinishedRun, out: Path) -> None:
 def main(run: Path, out: Path, trust: bool) -> None:
     trained = FinishedRun(run, trust=trust)
     write_model(trained, out)
-    print(f"Wrote {out}: uint8 images (N, {', '.join(map(str, trained.image_shape))}) to logits")
+    kind, (black, white) = str(input_dtype(trained)).removeprefix("torch."), trained.pixel_range
+    shape = ", ".join(map(str, trained.image_shape))
+    print(f"Wrote {out}: {kind} images (N, {shape}) from {black:g} to {white:g}, to logits")

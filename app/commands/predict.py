@@ -7,9 +7,8 @@ from pathlib import Path
 
 import torch
 
+from whitelight.datamodules import sources
 from whitelight.datamodules.ops.devices import MEMORY_FORMATS, in_format
-from whitelight.datamodules.sources.decoding import read_images
-from whitelight.datamodules.sources.tree import images_under
 
 from ..runs.finished import FinishedRun
 
@@ -18,23 +17,21 @@ BATCH_SIZE = 64
 
 def classify(run: FinishedRun, paths: Sequence[Path]) -> Iterator[tuple[str, float]]:
     """Each file's class and its probability. Files are brought to size as `Folder` does it."""
-    channels, height, width = run.image_shape
-    if channels not in (1, 3):
-        raise ValueError(f"This run takes {channels} channels, and image files have 1 or 3.")
     layout = MEMORY_FORMATS[run.settings.memory_format]
     preprocessor, network = run.preprocessor().eval(), run.network()
     network.to(memory_format=layout)
     for start in range(0, len(paths), BATCH_SIZE):
-        images = read_images(paths[start : start + BATCH_SIZE], channels, (height, width))
+        files = paths[start : start + BATCH_SIZE]
+        images = sources.read_images(files, run.image_shape, run.pixel_range, run.pixel_type)
         with torch.inference_mode():
-            batch = in_format(preprocessor(torch.from_numpy(images)), layout)
+            batch = in_format(preprocessor(images), layout)
             best = network(batch).softmax(1).max(1)
         for label, probability in zip(best.indices.tolist(), best.values.tolist(), strict=True):
             yield run.classes[label], probability
 
 
 def _files(path: Path) -> list[Path]:
-    files = [Path(entry) for entry in images_under(path)] if path.is_dir() else [path]
+    files = list(map(Path, sources.list_images(path))) if path.is_dir() else [path]
     if not files:
         raise ValueError(f"{path} holds no images.")
     return files

@@ -25,6 +25,9 @@ class FinishedRun:
         check_version(self.data_state)
         self.classes: list[str] = self.data_state["classes"]
         self.image_shape: list[int] = self.data_state["source_shape"]
+        # Earlier releases stored neither, and read every file as 8 bits.
+        self.pixel_range: list[float] = self.data_state.get("pixel_range", [0, 255])
+        self.pixel_type: str = self.data_state.get("pixel_type", "uint8")
         self.input_shape: list[int] = checkpoint["whitelight"]["shape"]  # of the network
         self.weights: dict[str, Tensor] = checkpoint["state_dict"]  # of the Classifier
 
