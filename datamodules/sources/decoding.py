@@ -185,7 +185,7 @@ def _open_tiff(content: bytes, channels: int | None) -> Bands | None:
     import tifffile  # noqa: PLC0415
 
     with tifffile.TiffFile(io.BytesIO(content)) as file:
-        page, series = file.pages.first, file.series[0]
+        page = file.pages.first
         intensities = (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
         if page.photometric not in intensities or page.bitspersample < 8:
             return None
@@ -193,6 +193,7 @@ def _open_tiff(content: bytes, channels: int | None) -> Bands | None:
         if page.samplesperpixel > 1:
             values = np.moveaxis(page.asarray(), page.axes.index("S"), 0)
         else:
+            series = file.series[0]
             values = series.asarray().reshape(-1, *page.shape)  # a page for each band
             # tifffile saves an array (H, W, C) as H pages, unless it is told about the bands.
             if series.axes == "QYX" and values.shape[2] == channels != len(values):

@@ -223,10 +223,15 @@ class STL10(Torchvision):
             "test": ["test"],
         }
         names = [f"{part}_X.bin" for split in parts.values() for part in split]
-        if not all((folder / name).exists() for name in (*names, "train_y.bin", "test_y.bin")):
+        names += ["train_y.bin", "test_y.bin"]
+        if not all((folder / name).exists() for name in names):
             self._find_or_download(train=True)
             folder = self.root / "stl10_binary"
-        return Data({s: self._split(folder, parts[s]) for s in parts}, list(self.classes))
+
+        def read() -> Data:
+            return Data({s: self._split(folder, parts[s]) for s in parts}, list(self.classes))
+
+        return cached(cache, "stl", stamps((folder / name).resolve() for name in names), read)
 
     def _split(self, folder: Path, parts: list[str]) -> Split:
         """The first part has labels."""
@@ -238,7 +243,7 @@ class STL10(Torchvision):
         torch.cat(stored, out=torch.from_numpy(images))
         labels = torch.full((len(images),), NO_LABEL)
         labels[: len(numbers)] = torch.from_numpy(numbers).long() - 1
-        return Split(torch.from_numpy(images), labels, isinstance(images, np.memmap))
+        return Split(torch.from_numpy(images), labels)
 
     def _images(self, path: Path) -> torch.Tensor:
         if not (size := path.stat().st_size) or size % math.prod(self.SHAPE):

@@ -119,7 +119,7 @@ def decode_splits(
     channels: int | None,
     size: Size | None,
     pixel_range: Range | None,
-    cache: Cache,
+    cache: Cache | None,
 ) -> Data:
     """Each split's images without labels, from the cache unless a file has changed."""
     images = [image for files in splits.values() for image in files]
@@ -134,7 +134,7 @@ def decode_splits(
         return decode(images, decoder, name_of).as_data(counts, pixel_range)
 
     encoded = [image for image in images if not isinstance(image, Image.Image)]
-    if len(encoded) < len(images):  # Pillow images have nothing to know them by
+    if cache is None or len(encoded) < len(images):  # Pillow images have nothing to know them by
         return read()
     key = f"{counts} {channels} {size} {pixel_range} {stamps(encoded)}"
     return cached(cache, "images", key, read)

@@ -4,8 +4,6 @@ import csv
 import io
 import json
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -78,27 +76,13 @@ def from_object(table: Any, name: str) -> Sheet:
     return sheet
 
 
-def from_file(path: Path, *, has_header: bool, rows: bool = True) -> Sheet:
-    """From a parquet or CSV file. Without `rows`, only the columns' names and types are read."""
-    with _blamed_on(path):
-        if path.suffix.lower() in PARQUET:
-            with pyarrow.parquet.ParquetFile(path, memory_map=True) as file:
-                table = file.read() if rows else file.schema_arrow.empty_table()
-            return _from_arrow(table, str(path), path.parent)
-        delimiter, names = _first_line(path, has_header)
-        # Anything but pixels stays text, so that a file called 007 is found.
-        texts = [name for name in names if not (is_numbered(name) and len(names) > 4)]
-        columns = _csv_columns(path, delimiter, names, texts, has_header) if rows else {}
-        if not rows:
-            no_text, no_numbers = pa.array([], pa.string()), pa.array([], pa.int64())
-            columns = dict.fromkeys(names, no_numbers) | dict.fromkeys(texts, no_text)
-        return Sheet(str(path), columns, folder=path.parent)
-
-
-@contextmanager
-def _blamed_on(path: Path) -> Iterator[None]:
+def from_file(path: Path, *, has_header: bool) -> Sheet:
+    """From a parquet or CSV file."""
     try:
-        yield
+        if path.suffix.lower() not in PARQUET:
+            return Sheet(str(path), _csv_columns(path, has_header), folder=path.parent)
+        with pyarrow.parquet.ParquetFile(path, memory_map=True) as file:
+            return _from_arrow(file.read(), str(path), path.parent)
     except (OSError, ValueError, csv.Error, pa.ArrowException) as error:
         not_utf8 = isinstance(error, UnicodeError) or "UTF8" in str(error)
         cause = 'it is not UTF-8 text. Save it as "CSV UTF-8".' if not_utf8 else str(error)
@@ -123,9 +107,10 @@ def _first_line(path: Path, has_header: bool) -> tuple[str, list[str]]:
     return delimiter, [cell or f"Unnamed: {position}" for position, cell in enumerate(cells)]
 
 
-def _csv_columns(
-    path: Path, delimiter: str, names: list[str], texts: list[str], has_header: bool
-) -> dict[str, pa.ChunkedArray]:
+def _csv_columns(path: Path, has_header: bool) -> dict[str, pa.ChunkedArray]:
+    delimiter, names = _first_line(path, has_header)
+    # Anything but pixels stays text, so that a file called 007 is found.
+    texts = [name for name in names if not (is_numbered(name) and len(names) > 4)]
     table = pyarrow.csv.read_csv(
         path,
         pyarrow.csv.ReadOptions(column_names=names, skip_rows=int(has_header), block_size=2**22),

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,6 +28,10 @@ from .label_cells import read_labels
 from .sheets import Sheet, from_file, from_object
 
 Sheets = dict[str, list[Sheet]]  # of each split
+
+
+class NamesFilesError(Exception):
+    """The table names image files, so its own time stamps don't tell if its images have changed."""
 
 
 class Table(Source):
@@ -77,17 +82,15 @@ class Table(Source):
     def read(self, cache: Cache) -> Data:
         tables = tables_by_split(self.path, {"val": self.val, "test": self.test}, self.splits)
         files = [table for split in tables.values() for table in split]
-        on_disk = all(isinstance(file, Path) for file in files)
-        if on_disk and self._has_pixels(self._sheet(files[0], "train", rows=False)):
+        if all(isinstance(file, Path) for file in files):
             key = f"{vars(self)!a} {tables!a} {stamps(files)}"
-            return cached(cache, "table", key, lambda: self._read(tables, cache))
-        return self._read(tables, cache)  # encoded images have a cache entry of their own
+            with suppress(NamesFilesError):
+                return cached(cache, "table", key, lambda: self._read(tables, None))
+        return self._read(tables, cache)
 
-    def _sheet(self, table: Any, split: str, *, rows: bool = True) -> Sheet:
+    def _sheet(self, table: Any, split: str) -> Sheet:
         if isinstance(table, Path):
-            return from_file(
-                table, has_header=int not in (type(self.label), type(self.image)), rows=rows
-            )
+            return from_file(table, has_header=int not in (type(self.label), type(self.image)))
         return from_object(table, f"the {split} table")
 
     def _image_columns(self, sheet: Sheet) -> list[str]:
@@ -102,20 +105,20 @@ class Table(Source):
         kind = getattr(column.type, "storage_type", column.type)
         return bool(more or (pa.types.is_nested(kind) and not pa.types.is_struct(kind)))
 
-    def _read(self, tables: dict[str, list[Any]], cache: Cache) -> Data:
+    def _read(self, tables: dict[str, list[Any]], cache: Cache | None) -> Data:
+        """`cache` keeps the decoded images. It is None if the caller keeps the whole result."""
         sheets = {split: [self._sheet(t, split) for t in tables[split]] for split in tables}
         sheets = {split: list(filter(len, sheets[split])) for split in sheets}
         if empty := [split for split in sheets if not sheets[split]]:
             raise ValueError(f"The {empty[0]} split is empty.")
         first = sheets["train"][0]
         label = label_column(first, self.label, self._image_columns(first), required=True)
+        data = self._pixels(sheets) if self._has_pixels(first) else self._decoded(sheets, cache)
         labelled = {
             split: [(sheet, self._label_like(label, sheet)) for sheet in sheets[split]]
             for split in sheets
         }
-        labels, classes = read_labels(labelled, self.classes)
-        read_images = self._pixels if self._has_pixels(first) else self._decoded
-        return read_images(sheets, cache).with_labels(labels, classes)
+        return data.with_labels(*read_labels(labelled, self.classes))
 
     def _label_like(self, trained: str | None, sheet: Sheet) -> str | None:
         """A sheet's label column, given the first sheet's. It may have none, as Kaggle's tests."""
@@ -123,7 +126,7 @@ class Table(Source):
             return trained
         return label_column(sheet, self.label, self._image_columns(sheet), required=False)
 
-    def _pixels(self, sheets: Sheets, cache: Cache) -> Data:
+    def _pixels(self, sheets: Sheets) -> Data:
         if self.size or self.channels:
             raise ValueError("`size` and `channels` are for encoded images. Pixels take `shape`.")
         names = self._image_columns(sheets["train"][0])
@@ -138,19 +141,19 @@ class Table(Source):
 
         parts = {split: [images_in(sheet) for sheet in sheets[split]] for split in sheets}
         images: dict[str, Any] = {s: np.concatenate(p) if p[1:] else p[0] for s, p in parts.items()}
-        return Arrays(**images, pixel_range=self.pixel_range, layout=self.layout).read(cache)
+        return Arrays(**images, pixel_range=self.pixel_range, layout=self.layout).load()
 
-    def _decoded(self, sheets: Sheets, cache: Cache) -> Data:
+    def _decoded(self, sheets: Sheets, cache: Cache | None) -> Data:
         files_in = functools.cache(ImageFiles)
 
         def images_in(sheet: Sheet, split: str) -> list[Any]:
-            column = cells.filled(sheet, self._image_columns(sheet)[0])
-            return [
-                files_in(self.images or sheet.folder).find(cell, split, sheet.name)
-                if isinstance(cell, str)
-                else cell
-                for cell in cells.images_or_names(column)
-            ]
+            found = cells.images_or_names(cells.filled(sheet, self._image_columns(sheet)[0]))
+            if not any(isinstance(cell, str) for cell in found):
+                return found
+            if cache is None:
+                raise NamesFilesError
+            find = files_in(self.images or sheet.folder).find
+            return [find(c, split, sheet.name) if isinstance(c, str) else c for c in found]
 
         images = {
             s: [image for sheet in sheets[s] for image in images_in(sheet, s)] for s in sheets
