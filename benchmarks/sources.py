@@ -29,7 +29,7 @@ def write_folder(root: Path, images: torch.Tensor, side: int, suffix: str) -> No
         picture.save(root / str(number % 10) / f"{number}.{suffix}")
 
 
-def _passes(make_dataset: Work, **options: object) -> list[tuple[str, Work]]:
+def passes_over(make_dataset: Work, **options: object) -> list[tuple[str, Work]]:
     """One pass of a DataLoader, with no workers and with one on each core."""
 
     def one_pass(workers: int) -> None:
@@ -38,13 +38,23 @@ def _passes(make_dataset: Work, **options: object) -> list[tuple[str, Work]]:
     return [(f"one pass, {n} workers", partial(one_pass, n)) for n in (0, os.cpu_count() or 1)]
 
 
+def first_and_second(
+    name: str, make: Work, peers: list[tuple[str, Work]], device: torch.device
+) -> Iterator[Row]:
+    """The source that `make` gives, with an empty cache and with its entry there."""
+
+    def load(cache: str | None) -> None:
+        with tempfile.TemporaryDirectory() as empty:
+            make().load(Cache(cache or empty))
+
+    with tempfile.TemporaryDirectory() as kept:
+        for turn, cache, target in (("first", None, 2), ("second", kept, 10)):
+            ours = partial(load, cache)
+            yield compare(f"{name}, {turn} load", ours, peers, device, target=target, rounds=3)
+
+
 def folders(source: sources.Source, device: torch.device) -> Iterator[Row]:
     """Against `ImageFolder` in a DataLoader, which pays its pass in every epoch."""
-
-    def load(root: Path, size: int, cache: Path | None) -> None:
-        with tempfile.TemporaryDirectory() as empty:
-            sources.Folder(root, size).load(Cache(cache or empty))
-
     images = source.load().splits["train"].images
     for name, count, side, suffix, size in (
         ("5,000 PNGs of 32×32", 5000, 32, "png", 32),
@@ -55,10 +65,8 @@ def folders(source: sources.Source, device: torch.device) -> Iterator[Row]:
             root = Path(scratch, "images")
             write_folder(root, images[:count], side, suffix)
             transform = v2.Compose([v2.Resize(size), v2.PILToTensor()])
-            peers = _passes(partial(ImageFolder, root, transform))
-            for turn, cache, target in (("first", None, 2), ("second", Path(scratch, "cache"), 10)):
-                ours = partial(load, root, size, cache)
-                yield compare(f"{name}, {turn} load", ours, peers, device, target=target, rounds=3)
+            peers = passes_over(partial(ImageFolder, root, transform))
+            yield from first_and_second(name, partial(sources.Folder, root, size), peers, device)
 
 
 def arrays(source: sources.Source, device: torch.device) -> Iterator[Row]:
@@ -106,7 +114,7 @@ def arrays(source: sources.Source, device: torch.device) -> Iterator[Row]:
             ),
             "`Datasets`, 10,000 Pillow images": (
                 partial(sources.Datasets, as_pillow),
-                _passes(lambda: as_pillow, collate_fn=from_pillow),
+                passes_over(lambda: as_pillow, collate_fn=from_pillow),
             ),
         }
         for name, (make, peers) in cases.items():
