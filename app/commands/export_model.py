@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,39 +11,34 @@ import torch
 from torch import Tensor, nn
 
 from whitelight.datamodules.storage import written_whole
-from whitelight.datamodules.transforms.compiled import CompiledTransforms, probe_images
-from whitelight.datamodules.transforms.draws import Draws
 
 from ..runs.finished import FinishedRun
 
 SUFFIXES = (".pt2", ".onnx")
 MODEL_VERSION = 1
-
-
 EIGHT_BITS = [0, 255]
 
 
 def input_dtype(run: FinishedRun) -> torch.dtype:
     """float32 holds any deeper type's values, and every runtime has it."""
-    return (
-        torch.uint8 if run.pixel_type == "uint8" or run.pixel_range == EIGHT_BITS else torch.float32
-    )
+    is_deep = run.pixel_type != "uint8" and run.pixel_range != EIGHT_BITS
+    return torch.float32 if is_deep else torch.uint8
 
 
 class WholeModel(nn.Module):
     """From images in the source's own values, between `pixel_range`'s two, to logits."""
 
     def __init__(
-        self, chain: CompiledTransforms, network: nn.Module, pixel_range: list[float]
+        self, preprocess: Callable[[Tensor], Tensor], network: nn.Module, pixel_range: list[float]
     ) -> None:
         super().__init__()
-        self.chain, self.network, self.pixel_range = chain, network, pixel_range
+        self.preprocess, self.network, self.pixel_range = preprocess, network, pixel_range
 
     def forward(self, images: Tensor) -> Tensor:
         if self.pixel_range != EIGHT_BITS:
             black, white = self.pixel_range
             images = (images.float() - black) / (white - black)
-        logits: Tensor = self.network(self.chain(images, Draws([0])))
+        logits: Tensor = self.network(self.preprocess(images))
         return logits
 
 
@@ -50,15 +46,12 @@ def write_model(run: FinishedRun, out: Path) -> None:
     as_onnx = out.suffix.lower() == ".onnx"
     if as_onnx and not find_spec("onnxscript"):
         raise ValueError("ONNX needs the onnx extra: pip install onnx onnxscript")
-    example = probe_images(
-        2, run.image_shape, torch.uint8 if run.pixel_range == EIGHT_BITS else torch.float32
-    )
-    chain = run.preprocessor().compile_for(example)
-    if slow := [stage for stage in chain.stages if stage.backend != "batched"]:
-        raise ValueError(f"{slow[0].names[0]} has no batched kernel, so it can't be exported.")
-    if not chain.is_deterministic(example):
-        raise ValueError("The run's evaluation steps are random, so they can't be exported.")
-    model = WholeModel(chain, run.network(), run.pixel_range).eval()
+    example = torch.zeros(2, *run.image_shape, dtype=input_dtype(run))
+    preprocessor = run.preprocessor()
+    preprocess = preprocessor.for_export(run.image_shape)
+    if run.pixel_range != EIGHT_BITS:
+        preprocess = preprocessor.compile_for(example.float())
+    model = WholeModel(preprocess, run.network(), run.pixel_range).eval()
     notes = {
         "whitelight_format": str(MODEL_VERSION),
         "classes": json.dumps(run.classes),
@@ -70,7 +63,7 @@ def write_model(run: FinishedRun, out: Path) -> None:
         written_whole(out) as partial,
         warnings.catch_warnings(action="ignore", category=FutureWarning),
     ):
-        program = torch.export.export(model, (example.to(input_dtype(run)),), dynamic_shapes=sizes)
+        program = torch.export.export(model, (example,), dynamic_shapes=sizes)
         if not as_onnx:
             program.example_inputs = None
             torch.export.save(program, partial, extra_files=notes)

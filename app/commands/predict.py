@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from whitelight.datamodules import sources
-from whitelight.datamodules.ops.devices import MEMORY_FORMATS, in_format
+from whitelight.datamodules.ops import MEMORY_FORMATS, in_format
 
 from ..runs.finished import FinishedRun
 

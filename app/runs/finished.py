@@ -6,11 +6,10 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from whitelight.datamodules import Pipeline
-from whitelight.datamodules.loading.saved_state import check_version
-from whitelight.datamodules.loading.transform_lists import TransformLists
+from whitelight.datamodules.loading import migrated, stored_preprocessor
 
-from ..build.data import build_steps
 from ..build.network import build_network
+from ..build.steps import build_steps
 from .checkpoints import check_harmless, read_checkpoint, stored_settings
 
 
@@ -21,13 +20,11 @@ class FinishedRun:
         self.settings = replace(stored_settings(checkpoint), logger={}, callbacks={})
         if not trust:
             check_harmless(self.settings.as_dict(), remedy="pass --trust")
-        self.data_state = checkpoint["ImageDataModule"]
-        check_version(self.data_state)
+        self.data_state = migrated(checkpoint["ImageDataModule"])
         self.classes: list[str] = self.data_state["classes"]
         self.image_shape: list[int] = self.data_state["source_shape"]
-        # Earlier releases stored neither, and read every file as 8 bits.
-        self.pixel_range: list[float] = self.data_state.get("pixel_range", [0, 255])
-        self.pixel_type: str = self.data_state.get("pixel_type", "uint8")
+        self.pixel_range: list[float] = self.data_state["pixel_range"]
+        self.pixel_type: str = self.data_state["pixel_type"]
         self.input_shape: list[int] = checkpoint["whitelight"]["shape"]  # of the network
         self.weights: dict[str, Tensor] = checkpoint["state_dict"]  # of the Classifier
 
@@ -39,10 +36,10 @@ class FinishedRun:
     def preprocessor(self) -> Pipeline:
         if self.data_state["preprocessed"]:
             raise ValueError("This run trained on exported data, so it can't whiten new images.")
-        preprocess = build_steps(self.settings, "preprocess", self.image_shape)
-        eval_transform = build_steps(self.settings, "eval_transform", self.image_shape)
-        transforms = TransformLists.of((), preprocess, eval_transform, self.settings.augment_first)
-        stored = self.data_state["statistics"]
-        for step, statistics in zip(transforms.fitted_steps, stored, strict=True):
-            step.load_state_dict(statistics)
-        return Pipeline(*transforms.in_order(augmented=False), seed=self.settings.seed)
+        return stored_preprocessor(
+            self.data_state,
+            preprocess=build_steps(self.settings, "preprocess", self.image_shape),
+            eval_transform=build_steps(self.settings, "eval_transform", self.image_shape),
+            augment_first=self.settings.augment_first,
+            seed=self.settings.seed,
+        )
