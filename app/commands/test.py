@@ -71,7 +71,7 @@ def _image_names(data: ImageDataModule, split: str) -> list[str]:
     """Each image's file, or else its row in the source's split."""
     source, (origin, rows) = data.source, data.rows(split)
     if isinstance(source, OtherData):
-        source, origin = source.source, source.origin
+        origin, source = source.origin, source.source
     files = source.files()[origin] if isinstance(source, sources.Folder) else None
     return [files[row] if files else str(row) for row in rows.tolist()]
 

@@ -87,8 +87,8 @@ class Settings:
     subset: SubsetSettings = field(default_factory=SubsetSettings)
     sampling: Any = "shuffle"
     """Or balanced, or a weight for each training image."""
-    batch_size: int = 256
-    """On each rank."""
+    batch_size: int | str = 256
+    """On each rank. With `auto` it follows the number of training images."""
     drop_last: bool = False
     """Leave out an epoch's short last batch."""
 
@@ -131,6 +131,8 @@ class Settings:
     """Lightning callbacks, by name."""
     checkpoint: str = "last"
     """With `best`, the weights with the best validation accuracy are kept too, and are tested."""
+    draw_result: bool = True
+    """Draw the curves, confusions and mistakes of the finished run, in `result.png`."""
     checkpoint_steps: int = 500
     """How often to save within an epoch. Each epoch's end is saved too."""
 
