@@ -39,6 +39,8 @@ class ImageDataModule(BatchServer, LightningDataModule):
             kind.__module__.startswith("pytorch_lightning") for kind in type(value).__mro__
         ):
             raise ValueError(OLD_IMPORT)
+        if name in ("batch_size", "drop_last") and (trainer := getattr(self, "trainer", None)):
+            trainer.reload_dataloaders_every_n_epochs = 1  # else it would keep the old batches
         super().__setattr__(name, value)
 
     def __iter__(self) -> NoReturn:  # as the other package's Trainer tries, taking it for a loader

@@ -98,3 +98,18 @@ def weights(folder):
 
 def same_weights(first, second):
     return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
+
+
+def numbered(count=103, classes=3):
+    """Each image shows its own number."""
+    images = torch.arange(count, dtype=torch.uint8).view(-1, 1, 1).expand(-1, 2, 2)
+    labels = torch.arange(count) % classes
+    return sources.Arrays((images, labels), (images[:11], labels[:11]))
+
+
+def numbers_of(images):
+    return (images.cpu()[:, 0, 0, 0] * 255).round().int().tolist()
+
+
+def numbers(batches):
+    return [number for batch in batches for number in numbers_of(batch[0])]

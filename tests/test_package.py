@@ -6,6 +6,7 @@ import shutil
 import sys
 import sysconfig
 import tomllib
+from importlib import import_module
 
 import pytest
 from helpers import ROOT, run
@@ -42,6 +43,43 @@ def test_the_libraries_import_neither_each_other_nor_the_application(part, other
     forbidden = (f"whitelight.{other}", "whitelight.app", "whitelight.train", "hydra", "omegaconf")
     assert any(name.startswith(f"whitelight.{part}") for name in names)
     assert not [name for name in names if name.startswith(forbidden)]
+
+
+LAYERS = {
+    "datamodules": "datamodule presets loading transforms kernels whitening sources storage ops",
+    "app": "cli startup commands sweeps training runs build config",
+}
+
+
+@pytest.mark.parametrize("part", LAYERS)
+def test_imports_point_down(part):
+    layers = LAYERS[part].split()
+
+    def height(name):
+        words = name.removeprefix(f"whitelight.{part}.").split(".")
+        return -layers.index("kernels" if words[:2] == ["transforms", "kernels"] else words[0])
+
+    paths = set((ROOT / part).rglob("*.py")) - {ROOT / part / "__init__.py"}
+    pairs = [
+        (".".join(path.relative_to(ROOT / part).with_suffix("").parts), name)
+        for path in paths
+        for name in imports(path)
+        if name.startswith(f"whitelight.{part}.")
+    ]
+    assert len(pairs) > len(paths)
+    assert [(module, name) for module, name in pairs if height(name) > height(module)] == []
+
+
+def test_the_application_uses_only_what_the_libraries_export():
+    def is_exported(name):
+        package, _, last = name.rpartition(".")
+        module = import_module(package)
+        return hasattr(module, "__path__") and last in module.__all__
+
+    names = {name for path in (ROOT / "app").rglob("*.py") for name in imports(path)}
+    used = [n for n in names if n.startswith(("whitelight.datamodules.", "whitelight.models."))]
+    assert "whitelight.datamodules.ImageDataModule" in used
+    assert [name for name in used if not is_exported(name)] == []
 
 
 def test_it_installs_from_a_git_url_and_trains_from_any_folder(tmp_path):

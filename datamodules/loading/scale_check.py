@@ -30,20 +30,27 @@ def _are_pixels(images: Tensor) -> bool:
 
 
 def _greys_become(compiled: CompiledTransforms) -> Tensor:
-    """(2, COPIES, C): what the steps make of a dark and a light image, by each channel's median."""
+    """(2, 2, COPIES, C): each channel's median and mean, for a dark and for a light image.
+
+    Masks leave the median alone, and dropout the mean.
+    """
     takes, results = compiled.takes, []
     for grey in GREYS:
         value = grey if takes.dtype == torch.uint8 else grey / 255
         images = torch.full((COPIES, *takes.shape), value, dtype=takes.dtype, device=takes.device)
-        results.append(compiled.on_probes(images).cpu().nan_to_num().flatten(2).median(2).values)
-    return torch.stack(results)
+        values = compiled.on_probes(images).cpu().nan_to_num().flatten(2)
+        results.append(torch.stack([values.median(2).values, values.mean(2)]))
+    return torch.stack(results, dim=1)
 
 
-def _greys_agree(training: CompiledTransforms, evaluation: CompiledTransforms) -> bool:
-    """Augmentation leaves a plain grey image grey, at least at times. Normalizing never does."""
-    trained, expected = _greys_become(training), _greys_become(evaluation).median(1).values
-    if trained.shape[2] != expected.shape[1]:
-        trained, expected = trained.mean(2), expected.mean(1)
+def _greys_agree(trained: Tensor, evaluated: Tensor) -> bool:
+    """Augmentation leaves a plain grey image grey, at least at times. Normalizing never does.
+
+    Both are (2, COPIES, C), with one value for each channel.
+    """
+    if trained.shape != evaluated.shape:
+        trained, evaluated = trained.mean(2), evaluated.mean(2)
+    expected = evaluated.median(1).values
     low, high = trained.quantile(torch.tensor([0.03, 0.97]), dim=1)
     slack = TOLERANCE * (expected[1] - expected[0]).abs() + 1e-4
     return bool(((low - slack <= expected) & (expected <= high + slack)).all())
@@ -63,7 +70,7 @@ def check_one_scale(
     if (
         high > MOST_CONTRAST_CHANGE * low + 1e-6
         or one_sided
-        or not (all(in_range) or _greys_agree(*pair))
+        or not (all(in_range) or any(map(_greys_agree, *map(_greys_become, pair))))
     ):
         raise ValueError(
             "Training and evaluation images end on different scales. `augment` gives a mean of "

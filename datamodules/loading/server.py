@@ -194,12 +194,6 @@ class BatchServer(DataSettings):
         """The rest of an epoch."""
         self._device = progress.device or self._device
         route = self._fitted().route(split, augmented=sampler.training)
-        asked = self.batch_size, self.drop_last
-        if sampler.training and asked != (sampler.batch_size, sampler.drop_last):
-            raise ValueError(
-                "batch_size or drop_last was changed, but the Trainer still counts the old "
-                "batches. Give it reload_dataloaders_every_n_epochs=1."
-            )
         shuffle = sampler.training and progress.shuffle
         chances = sampling_chances(self.sampling, route.split) if shuffle else None
         length, positions = max(len(sampler), progress.length), []

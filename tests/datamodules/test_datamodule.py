@@ -1,44 +1,16 @@
 """The DataModule under a Trainer, with somebody else's LightningModule."""
 
-import lightning as L
 import pytest
 import torch
 from helpers import collect, error, toy_source
 from lightning.pytorch.callbacks import ModelCheckpoint
+from recording import Recorder, make_trainer
 from second_trainer import trainer_on
 from torchvision.transforms import v2
 
 from whitelight.datamodules import ZCA, ImageDataModule, Standardize
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*LeafSpec")
-
-
-class Recorder(L.LightningModule):
-    def __init__(self):
-        super().__init__()
-        self.linear = torch.nn.Linear(192, 4)
-        self.example_input_array = torch.zeros(1, 3, 8, 8)
-        self.seen = {"train": [], "val": [], "test": []}
-
-    def forward(self, images):
-        return self.linear(images.flatten(1))
-
-    def step(self, split, batch):
-        images, labels = batch
-        self.seen[split].append((images, labels))
-        return torch.nn.functional.cross_entropy(self(images), labels)
-
-    def training_step(self, batch):
-        return self.step("train", batch)
-
-    def validation_step(self, batch):
-        self.step("val", batch)
-
-    def test_step(self, batch):
-        self.step("test", batch)
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), lr=0.01)
 
 
 def make_data(source=None, eps=0.1, **options):
@@ -49,11 +21,6 @@ def make_data(source=None, eps=0.1, **options):
         "batch_size": 50,
     } | options
     return ImageDataModule(source or toy_source(), **options)
-
-
-def make_trainer(**options):
-    quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
-    return L.Trainer(**{"accelerator": "cpu", "devices": 1, "max_epochs": 2, **quiet, **options})
 
 
 @pytest.mark.parametrize(
@@ -69,7 +36,10 @@ def test_the_hook_serves_what_batches_serves_in_the_models_dtype(precision, dtyp
     if device.type == "mps" and precision != "32-true":
         pytest.skip("MPS lacks this precision")
     model, plain = Recorder(), make_data()
-    trainer = make_trainer(precision=precision, num_sanity_val_steps=1, **trainer_on(device))
+    model.example_input_array = torch.zeros(1, 3, 8, 8)
+    trainer = make_trainer(
+        precision=precision, enable_model_summary=True, num_sanity_val_steps=1, **trainer_on(device)
+    )
     trainer.fit(model, datamodule=make_data(memory_format="channels_last"))
     for split, passes in (("train", 2), ("val", 3)):
         expected = torch.cat([collect(plain.batches(split, device))[0] for _ in range(passes)])
@@ -106,8 +76,13 @@ def test_training_needs_no_validation_split():
 
 
 def test_skipping_the_hook_is_an_error():
+    class Unpacking(Recorder):
+        def training_step(self, batch, batch_idx):
+            images, _ = batch
+            return self(images).sum()
+
     with pytest.raises(ValueError, match="datamodule=data"):
-        make_trainer().fit(Recorder(), make_data().train_dataloader())
+        make_trainer().fit(Unpacking(), make_data().train_dataloader())
     with pytest.raises(ValueError, match="preprocessor"):
         make_data().on_after_batch_transfer((torch.rand(2, 3, 8, 8), torch.arange(2)))
 

@@ -62,7 +62,9 @@ class Builder:
         """Add a kernel, fused with the last one if that can take it."""
         positions = np.arange(len(self.sample))
         drawn = kernel.draw(BatchGenerator([0], positions), len(positions))
-        labels, parameters = upload((positions * 0, kernel.prepare(*drawn)), self.device)
+        # Soft labels suit our kernels whatever the classes are, and hard ones suit torchvision.
+        zeros = np.zeros((len(positions), 1)) if backend == "batched" else positions * 0
+        labels, parameters = upload((zeros, kernel.prepare(*drawn)), self.device)
         self.sample, _ = kernel.apply_with_labels(self.sample, labels, *parameters)
         if self.stages and (fused := self.stages[-1].kernel.fuse(kernel)):
             kernel, names = fused, (*self.stages.pop().names, *names)

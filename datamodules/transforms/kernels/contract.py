@@ -57,7 +57,7 @@ class Kernel:
     def __call__(self, image: Tensor) -> Tensor:
         """One image (C, H, W), with a draw from torch's generator, as in a `Compose`."""
         rng = np.random.default_rng(int(torch.randint(2**62, ())))
-        parameters = upload(self.prepare(*self.draw(rng, 1)), image.device)
+        parameters = upload(self.prepare(*as_tuple(self.draw(rng, 1))), image.device)
         return self.apply(image[None], *parameters)[0]
 
 
@@ -75,6 +75,11 @@ class BatchGenerator(np.random.Generator):
     ) -> None:
         super().__init__(np.random.SFC64(key))
         self.key, self.positions, self.epoch = key, positions, epoch
+
+
+def as_tuple(drawn: Any) -> Drawn:
+    """A user's `draw` may return one array alone."""
+    return tuple(drawn) if isinstance(drawn, tuple | list) else (drawn,)
 
 
 def between(rng: np.random.Generator, bounds: Any, size: int | tuple[int, ...]) -> np.ndarray:

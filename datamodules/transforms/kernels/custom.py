@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from .builder import Builder, name_of
-from .contract import Drawn, Kernel
+from .contract import Drawn, Kernel, as_tuple
 from .registry import adapts
 
 
@@ -18,8 +18,7 @@ class CheckedKernel(Kernel):
     blockwise = portable = keeps_scale = False
 
     def draw(self, rng: np.random.Generator, count: int) -> Drawn:
-        drawn = self.kernel.draw(rng, count)
-        arrays = tuple(drawn) if isinstance(drawn, tuple | list) else (drawn,)
+        arrays = as_tuple(self.kernel.draw(rng, count))
         if not all(isinstance(a, np.ndarray) and a.shape[:1] == (count,) for a in arrays):
             raise ValueError(
                 f"{name_of(self.kernel)}.draw must return NumPy arrays with a row for each image."

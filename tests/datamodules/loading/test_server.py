@@ -5,7 +5,17 @@ import numpy as np
 import pytest
 import torch
 import torchvision.transforms as v1
-from helpers import collect, error, pictures, reference_standardize, reference_zca, toy_source, unit
+from helpers import (
+    collect,
+    error,
+    numbered,
+    numbers,
+    pictures,
+    reference_standardize,
+    reference_zca,
+    toy_source,
+    unit,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.transforms import v2
@@ -14,16 +24,6 @@ from whitelight.datamodules import ZCA, AlternatingFlip, ImageDataModule, Standa
 from whitelight.datamodules.ops.stratify import stratified_split
 
 AUGMENT = [v2.RandomRotation(30), v2.RandomHorizontalFlip(), v2.RandomCrop(8, padding=2)]
-
-
-def numbered(count=103):
-    """Each image shows its own number."""
-    images = torch.arange(count, dtype=torch.uint8).view(-1, 1, 1).expand(-1, 2, 2)
-    return sources.Arrays((images, torch.arange(count) % 3), (images[:11], torch.arange(11) % 3))
-
-
-def numbers(batches):
-    return (collect(batches)[0][:, 0, 0, 0] * 255).round().int().tolist()
 
 
 def test_an_epoch_serves_each_image_once_and_evaluation_is_in_order():
@@ -197,11 +197,11 @@ def test_two_datamodules_may_share_step_objects():
 
 
 def test_a_fallback_is_logged_once(caplog):
-    data = ImageDataModule(toy_source(), augment=[v2.RandomInvert()], preprocess=[ZCA()])
+    data = ImageDataModule(toy_source(), augment=[v2.JPEG(50)], preprocess=[ZCA()])
     with caplog.at_level(logging.WARNING, "whitelight"):
         collect(data.batches("train")), collect(data.batches("train"))
     assert len(caplog.messages) == 1
-    assert "per image   RandomInvert" in str(data)
+    assert "per image   JPEG" in str(data)
 
 
 @pytest.mark.parametrize(

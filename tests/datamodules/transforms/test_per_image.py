@@ -46,8 +46,8 @@ class UpsideDown(v2.RandomHorizontalFlip):
         ),
         ([lambda x: x.flip(-1), v2.Pad(1, 51)], v2.Pad(1, 0.2)(UNIT.flip(-1))),
         ([lambda x: x // 2, TO_FLOATS], IMAGES // 2 / 255),
-        ([TO_FLOATS, v1.RandomPosterize(2, 1)], IMAGES // 64 * 64 / 255),
-        ([v2.RandomSolarize(128, 1)], v2.RandomSolarize(128, 1)(IMAGES) / 255),
+        ([TO_FLOATS, PerImage(v1.RandomPosterize(2, 1))], IMAGES // 64 * 64 / 255),
+        ([PerImage(v2.RandomSolarize(128, 1))], v2.RandomSolarize(128, 1)(IMAGES) / 255),
         ([ImageOps.invert, v1.ToTensor()], 1 - UNIT),
         (
             [ImageOps.mirror, v2.RandomVerticalFlip(1), ImageOps.invert, v2.ToImage()],
@@ -102,28 +102,25 @@ def test_foreign_randomness_is_seeded_for_the_batch_and_leaves_no_trace(draw):
     assert states() == before
 
 
-@pytest.mark.parametrize("kinds", [[v2.MixUp], [v2.CutMix], [v2.MixUp, v2.CutMix]])
-def test_mixing_gives_soft_labels_that_match_the_pixels(kinds):
+def test_a_container_that_holds_more_than_mixers_gets_the_whole_batch_and_its_labels():
     labels = torch.arange(8) % 4
     images = (labels * 85).byte().view(8, 1, 1, 1).expand(8, 3, 8, 8)
-    mixers = [kind(num_classes=4, alpha=9.0) for kind in kinds]
-    mixed, soft = Pipeline(mixers if len(kinds) == 1 else v2.RandomChoice(mixers))(images, labels)
+    step = v2.RandomApply([v2.RandomVerticalFlip(), v2.MixUp(num_classes=4, alpha=9.0)], 1)
+    mixed, soft = Pipeline([step])(images, labels)
     assert 0 < soft.max() < 1
     torch.testing.assert_close(mixed.mean((1, 2, 3)), soft @ torch.arange(4.0) / 3)
 
 
 def test_printing_shows_backends_and_fusion_and_one_line_names_a_fallback(caplog):
     fitted = [Standardize().fit(IMAGES), ZCA().fit(IMAGES)]
-    pipeline = Pipeline(
-        [v2.RandomRotation(9), v2.RandomHorizontalFlip(), v2.RandomEqualize(), *fitted]
-    )
+    pipeline = Pipeline([v2.RandomRotation(9), v2.RandomHorizontalFlip(), v2.JPEG(50), *fitted])
     pipeline(IMAGES), pipeline(IMAGES)
     assert str(pipeline).splitlines() == [
         "batched     RandomRotation + RandomHorizontalFlip (fused)",
-        "per image   RandomEqualize on uint8",
+        "per image   JPEG on uint8",
         "batched     scale to 0–1 + Standardize + ZCA (fused)",
     ]
-    assert [message.split()[0] for message in caplog.messages] == ["RandomEqualize"]
+    assert [message.split()[0] for message in caplog.messages] == ["JPEG"]
 
 
 def test_a_step_that_always_fails_is_named():
