@@ -71,7 +71,8 @@ class Datasets(Source):
         self.datasets = {name: dataset for name, dataset in given if dataset is not None}
         for name, dataset in {"train": train, **self.datasets}.items():
             indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
-            if not indexed or (hasattr(dataset, "keys") and 0 not in dataset):
+            by_name = isinstance(dataset, Mapping) and 0 not in dataset
+            if not indexed or by_name or hasattr(dataset, "iloc"):
                 raise ValueError(
                     f"{name} must be a map-style data set, with a length and indexing by number. "
                     "sources.Table reads a pandas frame or a DatasetDict."

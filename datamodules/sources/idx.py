@@ -34,6 +34,6 @@ def read_array(path: Path) -> np.ndarray:
         if content[:3] != UNSIGNED_BYTES:
             raise ValueError("it is no IDX file of bytes")
         shape = struct.unpack_from(f">{content[3]}I", content, 4)
-        return np.frombuffer(content, np.uint8, offset=4 + 4 * len(shape)).reshape(shape).copy()
+        return np.frombuffer(content, np.uint8, offset=4 + 4 * len(shape)).reshape(shape)
     except (OSError, EOFError, IndexError, ValueError, struct.error, zlib.error) as error:
         raise ValueError(f"{path} is truncated or damaged: {error}.") from error

@@ -11,7 +11,7 @@ import torch
 from filelock import FileLock
 from torchvision import datasets
 
-from ..loading.holdout import stratified_split
+from ..ops.stratify import stratified_split
 from ..storage.cache import Cache
 from . import idx
 from .arrays import Arrays
@@ -154,10 +154,8 @@ class IdxFiles(Torchvision):
 
     def _is_another_set(self, data: Data) -> bool:
         found = data.splits["train"].labels[: len(self.first_labels)].tolist()
-        return found != self.first_labels and found in (
-            MNIST.first_labels,
-            FashionMNIST.first_labels,
-        )
+        known = MNIST.first_labels, FashionMNIST.first_labels
+        return found in known and found != self.first_labels
 
 
 class MNIST(IdxFiles):

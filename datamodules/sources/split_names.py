@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
+
 from .base import SPLITS
 
 UNLABELLED = "unlabelled"  # more training images
@@ -45,6 +47,6 @@ def as_stated(splits: StatedSplits | None) -> dict[str, list[str]] | None:
         )
     given = {split: splits[split] for split in SPLITS if split in splits}
     return {
-        split: [str(path) for path in (paths if isinstance(paths, list | tuple) else [paths])]
+        split: [str(path) for path in ([paths] if np.ndim(paths) == 0 else paths)]
         for split, paths in given.items()
     }

@@ -65,21 +65,23 @@ class Stack:
 
         return [part(*group) for group in self._groups.values()]
 
-    def joined(self, pixels: list[np.ndarray]) -> torch.Tensor:
+    def joined(self, pixels: list[np.ndarray]) -> np.ndarray:
         """(N, C, H, W), from each of the `parts` as pixels."""
         if len(pixels) == 1:
-            return torch.from_numpy(pixels[0])
+            return pixels[0]
         dtype = np.result_type(*pixels)
         images = allocate((self.count, *max(part.shape[1:] for part in pixels)), dtype)
         for part, (_, rows) in zip(pixels, self._groups.values(), strict=True):
             images[rows] = part if part.dtype == dtype else part / np.float32(255)
-        return torch.from_numpy(images)
+        return images
 
     def as_data(self, counts: dict[str, int], pixel_range: Range | None) -> Data:
         """Unlabelled splits, which follow each other in the stack."""
         pixels, depth = to_pixels(self.parts(), pixel_range)
-        images = self.joined(pixels).split(list(counts.values()))
-        return Data(dict(zip(counts, map(Split, images), strict=True)), **depth._asdict())
+        images = self.joined(pixels)
+        parts = torch.from_numpy(images).split(list(counts.values()))
+        splits = (Split(part, on_disk=isinstance(images, np.memmap)) for part in parts)
+        return Data(dict(zip(counts, splits, strict=True)), **depth._asdict())
 
 
 def decode(images: Sequence[Any], decoder: Decoder, name_of: NameOf) -> Stack:
@@ -169,4 +171,5 @@ def read_images(
     white = None if depth == Depth() else pixel_range[1]
     decoder = Decoder(shape[0], (shape[1], shape[2]), white)
     stack = decode(paths, decoder, lambda index: os.fspath(paths[index]))
-    return stack.joined([p.as_pixels(depth.range_for(p.images.dtype)) for p in stack.parts()])
+    pixels = [part.as_pixels(depth.range_for(part.images.dtype)) for part in stack.parts()]
+    return torch.from_numpy(stack.joined(pixels))

@@ -68,7 +68,7 @@ class Table(Source):
         layout: str | None = None,
         classes: Sequence[str] | None = None,
     ) -> None:
-        if shape is not None and not (isinstance(shape, list | tuple) and len(shape) in (2, 3)):
+        if shape is not None and np.shape(shape) not in ((2,), (3,)):
             raise ValueError(f"shape must be (H, W), (H, W, C) or (C, H, W), got {shape!r}.")
         self.path, self.test, self.val, self.splits = path, test, val, as_stated(splits)
         self.image, self.label = image, label

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import collect, pictures
+from helpers import collect, pictures, train
 from PIL import Image
 from second_device import DEVICE
 from test_folder import put, write_tiny_imagenet
@@ -109,3 +109,18 @@ def test_a_changed_setting_is_refused(tmp_path):
     for source in (folder(tmp_path, "u1"), table(tmp_path), SOURCES["Datasets"](tmp_path)):
         with pytest.raises(ValueError, match="size can't be changed"):
             source.size = 64
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "overrides", "tested"),
+    [
+        ("table", table, ["data.path={}/rows.csv", "data.label=0", "data.shape=[3,8,8]"], None),
+        ("stl10", write_stl10, ["data_dir={}", "data.unlabelled=true"], 4),
+        ("tiny_imagenet", write_tiny_imagenet, ["data_dir={}"], 3),
+    ],
+)
+def test_the_configs_train(name, write, overrides, tested, tmp_path):
+    write(tmp_path)
+    settings = [f"data={name}", "model=linear", "trainer.max_epochs=1", "val_size=0"]
+    metrics = train(tmp_path / "run", *settings, *(text.format(tmp_path) for text in overrides))
+    assert metrics.get("test_count") == tested
