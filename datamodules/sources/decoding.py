@@ -205,10 +205,3 @@ def _open_tiff(content: bytes, channels: int | None) -> Bands | None:
             premultiplied=last == tifffile.EXTRASAMPLE.ASSOCALPHA,
             orientation=page.tags.valueof("Orientation", UPRIGHT),
         )
-
-
-def read_images(paths: Sequence[str | Path], channels: int, size: Size) -> np.ndarray:
-    """Until `predict` calls `sources.read_images`."""
-    from . import stacking  # noqa: PLC0415
-
-    return stacking.read_images(paths, (channels, *size)).numpy()

@@ -149,6 +149,3 @@ def files_by_split(root: Path, stated: dict[str, list[str]] | None) -> dict[str,
     }
     classes = {name: inner for name, inner in folders.items() if name not in beside}
     return _in_splits([(beside[name], folders[name]) for name in beside], _in_classes(classes))
-
-
-images_under = list_images  # until `predict` calls `sources.list_images`

@@ -2,8 +2,9 @@
 
 import gzip
 import struct
-import subprocess
-import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.error import URLError
 
 import numpy as np
@@ -11,7 +12,6 @@ import pytest
 import scipy.io
 import torch
 from helpers import (
-    ROOT,
     collect,
     error,
     pictures,
@@ -157,36 +157,25 @@ def test_truncated_and_missing_files(write, kind, tmp_path, offline):
         kind(tmp_path).load()
 
 
-SLOW_DOWNLOAD = """
-import sys, time, pathlib
-sys.path.append("datamodules/sources")
-from test_published import datasets, sources, write_idx
+def test_a_reader_waits_for_a_download_that_is_under_way(tmp_path, monkeypatch):
+    halfway, downloads = threading.Event(), []
 
-def download(self):
-    if not self._check_exists():
-        print("downloading")
-        path = write_idx(pathlib.Path(self.root))
-        content = path.read_bytes()
-        path.write_bytes(content[:99])
-        time.sleep(1)
-        path.write_bytes(content)
+    def download(self):
+        if not self._check_exists():
+            downloads.append(path := write_idx(tmp_path))
+            content = path.read_bytes()
+            path.write_bytes(content[:99])
+            halfway.set()
+            time.sleep(0.3)
+            path.write_bytes(content)
 
-datasets.MNIST.download = download
-print("ready", flush=True)
-time.sleep(float(input()))
-print(len(sources.MNIST(sys.argv[1]).load().splits["train"].images))
-"""
-
-
-def test_processes_on_one_machine_download_once(tmp_path):
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": ROOT / "tests"}
-    command = [sys.executable, "-c", SLOW_DOWNLOAD, tmp_path]
-    processes = [subprocess.Popen(command, text=True, **options) for _ in range(2)]
-    assert [process.stdout.readline() for process in processes] == ["ready\n"] * 2
-    for process, delay in zip(processes, (0, 0.4), strict=True):
-        print(delay, file=process.stdin, flush=True)
-    outputs = "".join(process.communicate(timeout=100)[0] for process in processes)
-    assert sorted(outputs.split()) == ["10", "10", "downloading"]
+    monkeypatch.setattr(datasets.MNIST, "download", download)
+    with ThreadPoolExecutor(1) as pool:  # a file's lock holds between threads as between processes
+        first = pool.submit(sources.MNIST(tmp_path).load)
+        assert halfway.wait(60)
+        both = sources.MNIST(tmp_path).load(), first.result()
+    assert [len(data.splits["train"].images) for data in both] == [10, 10]
+    assert len(downloads) == 1
 
 
 @pytest.mark.parametrize(
