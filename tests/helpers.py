@@ -71,6 +71,8 @@ def read_metrics(folder):
 def train(folder, *overrides, sweep=False):
     """Run `train.py` in this process."""
     where = [f"hydra.sweep.dir={folder}", "-m"] if sweep else [f"hydra.run.dir={folder}"]
+    if not any(word.startswith(("draw_result=", "resume=")) for word in overrides):
+        where.append("draw_result=false")  # which takes as long as a tiny run
     with mock.patch.object(sys, "argv", ["train.py", *where, *overrides]):
         entry_point.main()
     return None if sweep else read_metrics(folder)

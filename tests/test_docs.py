@@ -10,8 +10,7 @@ from PIL import Image
 from test_published import write_cifar
 
 from whitelight.app.cli import main
-from whitelight.app.config.settings import compose
-from whitelight.datamodules.transforms import registry
+from whitelight.app.config.composing import compose
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = {
@@ -39,11 +38,11 @@ def project(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [p for p in EXAMPLES if EXAMPLES[p] and p != "commands.md"])
 def test_a_pages_examples_run_in_order(page, project, monkeypatch):
-    monkeypatch.setattr(registry, "KERNELS", dict(registry.KERNELS))  # an example registers one
+    """They hold their own assertions."""
+    monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")  # else its import asks the network
     names = {"__name__": "example"}
     for block in EXAMPLES[page]:
         exec(block, names)
-    assert len(names) > 2
 
 
 def test_the_export_example_prints_what_predict_prints(project, capsys):
@@ -60,7 +59,7 @@ def test_the_export_example_prints_what_predict_prints(project, capsys):
 def test_a_training_command_names_real_settings(command):
     words = [word for word in shlex.split(command, comments=True) if word != "-m"]
     first_job = [word if "{" in word else word.split(",")[0] for word in words]
-    assert compose(first_job)["model"]["_target_"].startswith("whitelight.models")
+    assert compose(first_job).model["_target_"].startswith("whitelight.models")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

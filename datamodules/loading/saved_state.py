@@ -70,10 +70,6 @@ def migrated(state: State) -> State:
     return state | newer | {"version": STATE_VERSION, "setting": setting}
 
 
-def check_version(state: State) -> None:
-    migrated(state)
-
-
 def _names(steps: list[State]) -> str:
     return f"[{', '.join(step['step'] for step in steps)}]"
 

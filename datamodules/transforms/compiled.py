@@ -17,7 +17,7 @@ from ..ops.devices import upload
 from .kernels.builder import Stage
 from .kernels.contract import BatchGenerator, Drawn, take
 from .kernels.fixed import LinearMap
-from .kernels.pixels import probe_images as probe_images  # noqa: PLC0414
+from .kernels.pixels import probe_images
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class CompiledTransforms:
         drawn = self.draw(BatchGenerator([seed], positions), len(probes))
         return self.apply(probes, labels, drawn)[0]
 
-    def is_deterministic(self, _: object = None) -> bool:
+    def is_deterministic(self) -> bool:
         probes = self.takes.probe(64)
         return torch.equal(*(self.on_probes(probes, seed).nan_to_num() for seed in (0, 1)))
 
@@ -115,6 +115,12 @@ class CompiledTransforms:
 def _run(stages: Sequence[Stage], drawn: Drawn, images: Tensor, labels: Any) -> tuple[Tensor, Any]:
     pairs = zip(stages, drawn, strict=True)
     parameters = upload(tuple(stage.kernel.prepare(*own) for stage, own in pairs), images.device)
+    return _apply(stages, parameters, images, labels)
+
+
+def _apply(
+    stages: Sequence[Stage], parameters: Any, images: Tensor, labels: Any
+) -> tuple[Tensor, Any]:
     for stage, own in zip(stages, parameters, strict=True):
         images, labels = stage.kernel.apply_with_labels(images, labels, *own)
     return images, labels

@@ -89,9 +89,11 @@ class Pipeline(nn.Module):
         earlier, last = self.compile_for(images[:1].float()).split_linear_end()
         return last, earlier.names(), torch.Size(earlier.gives.shape)
 
-    def for_export(self, shape: Sequence[int]) -> Callable[[Tensor], Tensor]:
-        """A function of uint8 batches of `shape` (C, H, W) that `torch.export` can record."""
-        compiled = self.compile_for(torch.empty(1, *shape, dtype=torch.uint8))
+    def for_export(
+        self, shape: Sequence[int], dtype: torch.dtype = torch.uint8
+    ) -> Callable[[Tensor], Tensor]:
+        """A function of batches of `shape` (C, H, W) that `torch.export` can record."""
+        compiled = self.compile_for(torch.empty(1, *shape, dtype=dtype))
         if slow := compiled.names("per image", "whole batch"):
             raise ValueError(f"{slow[0]} has no batched kernel, so it can't be exported.")
         if not compiled.is_deterministic():

@@ -73,7 +73,8 @@ class BatchGenerator(np.random.Generator):
     def __init__(
         self, key: Sequence[int], positions: np.ndarray | None = None, epoch: int = 0
     ) -> None:
-        super().__init__(np.random.SFC64(key))
+        words = np.array(key, np.uint32) if max(key) < 2**32 else key  # the same seed, but sooner
+        super().__init__(np.random.SFC64(words))
         self.key, self.positions, self.epoch = key, positions, epoch
 
 
