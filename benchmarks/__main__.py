@@ -3,6 +3,8 @@
 import argparse
 import logging
 import os
+import subprocess
+import sys
 import tempfile
 
 import torch
@@ -20,8 +22,14 @@ ON_EVERY_DEVICE = [
 ON_THE_CPU = [
     *(kernels.image_by_image, sources.folders, sources.arrays, commands.commands, sweeps.sweep),
 ]
-ON_REQUEST = [training.epochs, limits.limits, training.record]
+ON_REQUEST = [training.epochs, limits.limits, limits.few_images, training.record]
 SUITES = {suite.__name__: suite for suite in ON_EVERY_DEVICE + ON_THE_CPU + ON_REQUEST}
+AVX2_ONLY = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 
 
 def main() -> None:
@@ -29,15 +37,24 @@ def main() -> None:
     present = ["cpu", accelerator.type] if accelerator else ["cpu"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "suites", nargs="*", help=f"of {', '.join(SUITES)}; by default all but the last three"
+        "suites", nargs="*", help=f"of {', '.join(SUITES)}; by default all but the last four"
     )
     parser.add_argument("--device", choices=present)
+    parser.add_argument(
+        "--avx2", action="store_true", help="hold our libraries and the peers' to AVX2, on x86"
+    )
     options = parser.parse_args()
+    if options.avx2 and not AVX2_ONLY.items() <= os.environ.items():
+        # The libraries read these as they load, so start again.
+        sys.exit(subprocess.call([sys.executable, *sys.orig_argv[1:]], env=os.environ | AVX2_ONLY))
     keep_freed_memory()
     logging.getLogger("whitelight").setLevel(logging.ERROR)
     source = CIFAR10(os.environ.get("WHITELIGHT_DATA", "data"))
     processor = torch.cpu.get_capabilities()["cpu_name"]
-    print(f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    instructions = torch.backends.cpu.get_cpu_capability()
+    print(
+        f"{processor}, {instructions}, {torch.get_num_threads()} threads, torch {torch.__version__}"
+    )
     for device in map(torch.device, [options.device] if options.device else present):
         default = ON_EVERY_DEVICE + ON_THE_CPU * (device.type == "cpu")
         for suite in [SUITES[name] for name in options.suites] or default:

@@ -75,7 +75,7 @@ def fit_sizes(source: sources.Source, device: torch.device) -> Iterator[Row]:
         (ZCA(mirror=True), (1, 8, 8), 500_000, "8-bit"),
         (ZCA(mirror=True), (1, 28, 28), 60_000, "8-bit"),
         (ZCA(mirror=True), (3, 21, 37), 10_000, "8-bit"),
-        (ZCA(mirror=True), (3, 32, 32), 1000, "8-bit"),
+        (ZCA(mirror=True), (3, 32, 32), 2000, "8-bit"),
         (ZCA(mirror=True), (3, 32, 32), 20_000, "floats"),
         (PCA(), (1, 28, 28), 60_000, "8-bit"),
         (PatchZCA(), (3, 32, 32), 50_000, "8-bit"),

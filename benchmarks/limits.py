@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from sklearn.decomposition import PCA
 
 from whitelight.datamodules import ZCA, ImageDataModule, Standardize, sources
 
 from .batches import batch_row
 from .harness import Row, once, with_peak
-from .inputs import as_source, pixels
+from .inputs import as_source, pixels, shape_name
 from .peers import rotate_flip_crop, scikit_learn_pca
 
 
@@ -45,3 +46,17 @@ def limits(source: sources.Source, device: torch.device) -> Iterator[Row]:
         seconds, memory = _first_fit(data, device)
         yield Row(f"fit, 20,000 of 64×64×3, {name}", seconds, *peer, 2, memory)
     yield batch_row(data, "8-bit", device)
+
+
+def few_images(source: sources.Source, device: torch.device) -> Iterator[Row]:
+    """`ZCA().fit` on fewer images than values, once. The peer gets ready floats."""
+    for count, side in ((300, 32), (500, 128), (5000, 96), (2000, 224)):
+        yield few_images_row(pixels(count, (3, side, side)), device)
+
+
+def few_images_row(images: torch.Tensor, device: torch.device) -> Row:
+    resident, floats = images.to(device), (images.flatten(1) / 255).numpy()
+    seconds, memory = with_peak(lambda: once(lambda: ZCA().fit(resident)), device)
+    # Its other exact solver would decompose the D × D covariance.
+    peer = "scikit-learn PCA, full SVD", once(lambda: PCA(svd_solver="full").fit(floats))
+    return Row(f"fit, {len(images):,} of {shape_name(images.shape[1:])}", seconds, *peer, 2, memory)

@@ -5,7 +5,7 @@ from functools import cache, partial
 import numpy as np
 import torch
 
-from whitelight.datamodules.ops.matmul import INT8, Linear, full_precision
+from whitelight.datamodules.ops.matmul import Linear, full_precision, has_int8_products
 
 from .harness import race
 
@@ -37,17 +37,22 @@ def _decomposing(size: int) -> float:
 
 
 @cache
-def _sums_a_second(as_integers: bool) -> float:
-    square = torch.randint(-128, 128, (3072, 3072), dtype=torch.int8)
-    doubles = square.double().numpy()
-    work = partial(torch._int_mm, square, square) if as_integers else lambda: doubles @ doubles
+def _sums_a_second(dtype: torch.dtype) -> float:
+    square = torch.randint(-128, 128, (3072, 3072), dtype=dtype)
+    array = square.numpy()
+    work = partial(torch._int_mm, square, square) if dtype == torch.int8 else lambda: array @ array
     return 3072**3 / race(work, rounds=3, warm=False)[0]
 
 
 def fitting(images: torch.Tensor, *, mirror: bool) -> float | None:
-    """Half a Gram matrix at the pace of one large product, and LAPACK's float64 decomposition."""
+    """The products of a fit at the pace of one large one, and LAPACK's float64 decomposition."""
     if not images.is_cpu:
         return None
-    size, blocks = images[0].numel(), 2 if mirror else 1
-    summing = images.numel() * size / 2 / _sums_a_second(INT8 and images.dtype == torch.uint8)
-    return summing + blocks * _decomposing(size // blocks)
+    count, size, blocks = len(images), images[0].numel(), 2 if mirror else 1
+    if count < size // blocks:  # half a Gram matrix, and the eigenvectors from its own
+        return 1.5 * count**2 * size / _sums_a_second(torch.float64) + blocks * _decomposing(count)
+    dtype = torch.float32 if images.dtype == torch.uint8 else torch.float64
+    if images.dtype == torch.uint8 and has_int8_products(images.device):
+        dtype = torch.int8
+    products = count * size**2 / 2 / (1 if dtype == torch.int8 else blocks)
+    return products / _sums_a_second(dtype) + blocks * _decomposing(size // blocks)

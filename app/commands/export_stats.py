@@ -2,40 +2,32 @@
 
 from pathlib import Path
 
-import torch
-
-from whitelight.datamodules.loading.server import BatchServer
-from whitelight.datamodules.ops.affine import Affine, Product
-from whitelight.datamodules.storage.atomic import written_whole
-from whitelight.datamodules.whitening.matrix_files import PIXELS, write_matrix_file
-from whitelight.datamodules.whitening.spectral import MAX_VALUES
+from whitelight.datamodules import Pipeline
+from whitelight.datamodules.loading import BatchServer
+from whitelight.datamodules.whitening import MatrixFile, export_statistics
 
 from ..build.data import configured_server
-from ..config.settings import compose
+from ..config.composing import compose
+
+SUFFIXES = (".safetensors", ".npz", ".mat")
 
 
-def write_statistics(data: BatchServer, out: Path) -> str:
-    """Write the linear steps at the end of the preprocessing as one map. Returns what it takes."""
-    images = data.source.load(data.cache).splits["train"].images
-    last, earlier, shape = data.preprocessor().linear_end(images)
-    before = last.before if isinstance(last, Product) else last
-    if not isinstance(before, Affine):
-        raise ValueError(
-            "`preprocess` doesn't end in a linear step, so there is no matrix to export."
-        )
-    if shape.numel() > MAX_VALUES:
-        raise ValueError(
-            f"A matrix for {shape.numel():,} values is past the limit of {MAX_VALUES:,}."
-        )
-    basis = torch.diag(before.scale.expand(shape).flatten()).to(before.dtype)
-    matrix = last.multiply(basis.view(-1, *shape)) if isinstance(last, Product) else basis
-    applies_to = f"{PIXELS} after {', '.join(earlier)}" if earlier else PIXELS
-    mean = before.centre.expand(shape).to(before.dtype)
-    with written_whole(out) as partial:
-        write_matrix_file(partial, mean.numpy(), matrix.flatten(1).numpy(), applies_to=applies_to)
-    return applies_to
+def write_statistics(data: BatchServer, out: Path) -> MatrixFile:
+    """Write the longest run of steps at the end of the preprocessing that fuses into one map."""
+    image = data.source.load(data.cache).splits["train"].images[:1]
+    first, last = data.preprocessor().lists
+    eval_transform, steps = (first, last) if data.transforms.augment_first else ([], first + last)
+    for place in range(len(steps)):
+        earlier, fused = steps[:place], steps[place:]
+        given = Pipeline(eval_transform, earlier).eval()(image)
+        linear, unfused, shape = Pipeline(fused).eval().linear_end(given)
+        if linear and not unfused:
+            lists = {"eval_transform": eval_transform, "earlier": earlier, "fused": fused}
+            return export_statistics(out, linear, tuple(shape), **lists)
+    raise ValueError("`preprocess` doesn't end in a linear step, so there is no matrix to export.")
 
 
 def main(out: Path, overrides: list[str], config_dir: Path | None) -> None:
-    applies_to = write_statistics(configured_server(compose(overrides, config_dir), overrides), out)
-    print(f"Wrote {out}: (x − mean) @ matrix, where x is {applies_to}, flattened as CHW")
+    written = write_statistics(configured_server(compose(overrides, config_dir), overrides), out)
+    form = "(x − mean) @ matrix" if "matrix" in written.arrays else "the matrix's factors, for x"
+    print(f"Wrote {out}: {form}, where x is {written.applies_to}, flattened as CHW")

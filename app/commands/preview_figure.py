@@ -9,7 +9,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from torch import Tensor
 
 from whitelight.datamodules import PCA
-from whitelight.datamodules.whitening.spectral import SpectralStep
+from whitelight.datamodules.whitening import SpectralStep
 
 COLUMNS = 10
 Row = tuple[str, Tensor]  # a label, and images in 0–1
@@ -28,7 +28,7 @@ def filters_of(step: SpectralStep, shape: tuple[int, ...]) -> Tensor:
             top, left = round(share * (height - side)), round(share * (width - side))
             image = step.mean.expand(shape).float().clone()
             image[number % channels, top + side // 2, left + side // 2] += 1
-            windows.append(step(image[None])[0, :, top : top + side, left : left + side])
+            windows.append(step(image)[:, top : top + side, left : left + side])
         filters = torch.stack(windows)
     # The root keeps the faint surround visible beside the peak.
     filters = filters / filters.abs().amax((1, 2, 3), keepdim=True).clamp_min(1e-12)
@@ -74,7 +74,7 @@ def _draw_spectrum(panel: SubFigure, step: SpectralStep) -> None:
     axes.loglog(ranks, variances[shown].numpy(), color="#1f5fa8", label="before whitening")
     axes.loglog(ranks, whitened[shown].numpy(), color="#d9730d", label="after")
     if (epsilon := float(step.epsilon)) > 0:
-        share = f" ({step.eps:g} × the mean)" if step.relative else ""
+        share = f" ({step.eps_in_use:g} × the mean)" if step.relative else ""
         axes.axhline(epsilon, color="0.3", linestyle="--", lw=1, label=f"ε = {epsilon:.2g}{share}")
     axes.set_xlabel("principal direction", size=8.5)
     axes.set_ylabel("variance", size=8.5)

@@ -2,7 +2,7 @@ standardize:
   _target_: whitelight.datamodules.Standardize
 pca:
   _target_: whitelight.datamodules.PCA
-  eps: 0.1
+  eps: auto # 0.1, raised as far as a small number of images needs
   components: null
   relative: true
   unbiased: false

@@ -42,7 +42,7 @@ class Affine:
                 self.scale.to(self.device, self.dtype) if (self.scale != 1).any() else None,
             )
 
-    def __call__(self, images: Tensor, draws: object = None) -> Tensor:
+    def __call__(self, images: Tensor) -> Tensor:
         centre, scale = self._constants
         images = images.to(self.dtype, copy=True)
         if centre is not None:
@@ -70,7 +70,7 @@ class Product:
     dtype: torch.dtype = torch.float32
     blockwise: bool = False  # not for a large matrix, which each block would read again
 
-    def __call__(self, images: Tensor, draws: object = None) -> Tensor:
+    def __call__(self, images: Tensor) -> Tensor:
         with full_precision(images.device):
             return in_blocks(self._apply, images) if self.blockwise else self._apply(images)
 

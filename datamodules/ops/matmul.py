@@ -2,17 +2,29 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .blocks import is_captured
 
-# Which fast paths this CPU has. The plain paths give the same results on any other.
+# Whether this CPU has the fast paths. The plain paths give the same results on any other.
 ONEDNN = torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
-INT8 = ONEDNN and torch.cpu._is_vnni_supported()
+
+
+def has_int8_products(device: torch.device) -> bool:
+    return ONEDNN and device.type == "cpu" and _has_exact_vnni()
+
+
+@cache
+def _has_exact_vnni() -> bool:
+    if not torch.cpu._is_vnni_supported() or torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return False
+    # ONEDNN_MAX_CPU_ISA can hold oneDNN to older instructions, whose 16-bit sums saturate.
+    extremes = torch.full((128, 128), 127, dtype=torch.int8)
+    return bool((torch._int_mm(extremes.T, extremes) == 128 * 127**2).all())
 
 
 def has_float64(device: torch.device) -> bool:
@@ -59,11 +71,11 @@ class Linear:
     """Multiplies rows by `weight`ᵀ. Call it under `full_precision`."""
 
     def __init__(self, weight: Tensor) -> None:
-        self.weight = weight.contiguous()
+        self.weight = weight
         self._packed = None
         # On AMD processors oneDNN is two to three times as fast as the MKL behind torch.mm.
         if ONEDNN and weight.is_cpu and weight.dtype == torch.float32:
-            self._packed = torch.ops.mkldnn._reorder_linear_weight(self.weight, 256)
+            self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 256)
 
     def __call__(self, rows: Tensor) -> Tensor:
         if self._packed is None or rows.requires_grad or is_captured():
@@ -77,27 +89,6 @@ class Linear:
         return Linear, (self.weight,)  # packed weights can't be pickled
 
 
-def add_upper_gram(total: Tensor, rows: Tensor) -> None:
-    """Add rowsᵀ·rows to the float64 `total`. Below the diagonal, `total` is left undefined.
-
-    The sums are exact for up to 2¹⁷ − 1 int8 rows.
-    """
-    as_integers = INT8 and rows.is_cpu and rows.dtype == torch.int8
-    rows = rows if as_integers else rows.double()
-    if rows.is_cpu and not as_integers:  # NumPy sees the symmetry, and its BLAS is the faster
-        total += torch.from_numpy(rows.numpy().T @ rows.numpy())
-        return
-    multiply, block = (torch._int_mm, 128) if as_integers else (torch.mm, 384)
-    for start in range(0, len(total), block):
-        stop = start + block
-        total[start:stop, start:] += multiply(rows[:, start:stop].T, rows[:, start:])
-
-
-def eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """A covariance's eigenvalues, largest first, and its eigenvectors as columns, on the CPU."""
-    # NumPy's LAPACK is the faster, but its threads then spin and hold torch's up for 0.1 s.
-    if matrix.is_cpu and len(matrix) > 1024:
-        values, vectors = map(torch.from_numpy, np.linalg.eigh(matrix.numpy()))
-    else:
-        values, vectors = torch.linalg.eigh(matrix)
-    return values.flip(0).clamp_min(0).cpu(), vectors.flip(1).contiguous().cpu()
+def int8_product(left: Tensor, right: Tensor) -> Tensor:
+    """left·right as int32. It is fast only where `has_int8_products`."""
+    return torch._int_mm(left, right)

@@ -41,9 +41,9 @@ def as_floats(images: Tensor) -> Tensor:
 
 
 def on_batch_or_image(operator: Operator, images: Tensor) -> Tensor:
-    """Run an operator for float batches on (N, C, H, W) or on one image (C, H, W), uint8 too."""
+    """Run an operator for batches on images (N, C, H, W), or on one image (C, H, W)."""
     single = isinstance(images, Tensor) and images.ndim == 3
     batch = images[None] if single else images
     check_batch(batch)
-    result = operator(as_floats(batch))
+    result = operator(batch)
     return result[0] if single else result

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from .base import on_batch_or_image
+from .base import on_batch_or_image, unit_scale
 
 
 class ContrastNormalize(nn.Module):
@@ -25,7 +25,7 @@ class ContrastNormalize(nn.Module):
         return on_batch_or_image(self._normalize, images)
 
     def _normalize(self, images: Tensor) -> Tensor:
-        values = images if images.dtype == torch.float64 else images.float()
+        values = unit_scale(images)(images)
         # Subtracting a pixel first leaves a blank image exactly zero, with no rounding to amplify.
         values = values - values[:, :1, :1, :1]
         values = values - values.mean((1, 2, 3), keepdim=True)

@@ -14,7 +14,7 @@ from ..ops.matmul import full_precision, has_float64
 from .base import Operator, Shape, Statistics, as_floats, check_batch, on_batch_or_image
 
 PLAIN_VALUES = "_plain_values"  # the entry of a state_dict for all that is not a tensor
-INTERNAL = ("_fitted_by", "_plain_names", "_maps")
+INTERNAL = ("_fitted_by", "_plain_names", "_maps", "_fitted_with", "_recorded")
 
 
 def is_ours(method: Callable[..., object]) -> bool:
@@ -60,9 +60,6 @@ class FittedStep(nn.Module):
         """The step as a function of float32 batches of `shape` (C, H, W) that lie on `device`."""
         self.check_fitted()
         return partial(_run_in_float32, self._with_tensors_on(device))
-
-    def compiled(self, shape: Shape, device: torch.device, dtype: torch.dtype) -> Operator:
-        return self.on_device(shape, device)
 
     def check_fitted(self) -> None:
         if self._fitted_by is None:
@@ -135,7 +132,7 @@ class FittedStep(nn.Module):
         super()._load_from_state_dict(tensors, prefix, *args)
 
 
-def _run_in_float32(step: FittedStep, images: Tensor, draws: object = None) -> Tensor:
+def _run_in_float32(step: FittedStep, images: Tensor) -> Tensor:
     with full_precision(images.device):
         whitened: Tensor = step(images.clone())  # `forward` may work in place
     return whitened.float()
@@ -167,10 +164,10 @@ def _wrap_fit(fit: Callable[..., object]) -> Callable[..., FittedStep]:
 
 def _wrap_map(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def on_any_images(self: FittedStep, images: Tensor, *args: Any, **options: Any) -> Tensor:
-        def on_floats(batch: Tensor) -> Tensor:
+        def on_batch(batch: Tensor) -> Tensor:
             self.check_fitted()
-            return method(self._with_tensors_on(batch.device), batch, *args, **options)
+            return method(self._with_tensors_on(batch.device), as_floats(batch), *args, **options)
 
-        return on_batch_or_image(on_floats, images)
+        return on_batch_or_image(on_batch, images)
 
     return on_any_images

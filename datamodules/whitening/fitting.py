@@ -20,6 +20,7 @@ def fit_step(step: FittedStep, images: TrainingImages, cache: Cache) -> None:
         log.info("Fitting %s on %s images", type(step).__name__, f"{images.count:,}")
 
     if isinstance(step, LinearStep) and is_ours(step.fit):
+        step.check_settings()
 
         def compute() -> Statistics:
             announce()

@@ -7,9 +7,11 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
+from ..ops.affine import Affine
 from ..ops.matmul import has_float64, making_constants
 from .base import Operator, Shape, ShapeError, Statistics, on_batch_or_image
 from .fitted_step import FittedStep, is_ours
+from .low_rank import Factors
 from .training_images import TrainingImages
 
 
@@ -21,6 +23,8 @@ class LinearStep(FittedStep):
     """
 
     statistics: ClassVar[tuple[str, ...]]
+    newer_statistics: ClassVar[tuple[str, ...]] = ()  # empty where an older state lacks them
+    settings: ClassVar[tuple[str, ...]] = ()  # the attributes that a fit depends on
     any_size: ClassVar[bool] = False  # whether it takes other heights and widths than the fit's
     mean: Tensor
 
@@ -29,6 +33,27 @@ class LinearStep(FittedStep):
         for name in self.statistics:
             self.register_buffer(name, torch.empty(0, dtype=torch.float64))
         self._maps: dict[object, Operator] = {}
+        self._fitted_with: dict[str, object] = {}
+
+    def check_settings(self) -> None:
+        """Refuse a bad value among `settings`."""
+
+    def _settings(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in self.settings}
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it holds statistics for the settings that it has now."""
+        return self._fitted_by is not None and self._fitted_with == self._settings()
+
+    def check_fitted(self) -> None:
+        super().check_fitted()
+        for name, value in self._fitted_with.items():
+            if getattr(self, name) != value:
+                raise ValueError(
+                    f"{type(self).__name__} was fitted with {name}={value!r}, which is "
+                    f"{getattr(self, name)!r} now. Call fit(images) again, or make a new step."
+                )
 
     def compute_statistics(self, images: TrainingImages) -> Statistics:
         """The slow part of a fit, which a DataModule caches."""
@@ -41,7 +66,8 @@ class LinearStep(FittedStep):
     def finish_fit(self, computed: Statistics) -> None:
         """The quick part of a fit, which is not cached."""
         for name in self.statistics:
-            setattr(self, name, computed[name].to(getattr(self, name)))
+            setattr(self, name, computed.get(name, torch.empty(0)).to(getattr(self, name)))
+        self._fitted_with = self._settings()
         self._maps, self._fitted_by = {}, "user" if self.mean.numel() else None
 
     def forward_map(self, device: torch.device, dtype: torch.dtype) -> Operator:
@@ -49,6 +75,10 @@ class LinearStep(FittedStep):
 
     def inverse_map(self, device: torch.device, dtype: torch.dtype) -> Operator:
         raise NotImplementedError
+
+    def factors(self) -> Factors | None:
+        """The matrix as thin factors, for a file, if it has such."""
+        return None
 
     def output_size(self) -> int:
         """How many values a whitened image has."""
@@ -72,6 +102,7 @@ class LinearStep(FittedStep):
     def fit(self, images: Tensor) -> Self:
         """Fit on images (N, C, H, W): uint8 is read as 0–1, floats as they are."""
         self.check_fit_input(images)
+        self.check_settings()
         self.finish_fit(self.compute_statistics(TrainingImages.of(images)))
         return self
 
@@ -91,20 +122,26 @@ class LinearStep(FittedStep):
     def _map(
         self, shape: Shape, device: torch.device, dtype: torch.dtype, *, inverse: bool
     ) -> Operator:
-        """The map for images of `shape`, built once for each device and dtype."""
+        """The map for images of `shape` and `dtype`, built once. For uint8 it gives float32."""
         self.check_fitted()
         self.check_shape(shape, inverse=inverse)
         key = (device, dtype, inverse)
-        if key not in self._maps:
-            with making_constants():
+        if key in self._maps:
+            return self._maps[key]
+        with making_constants():
+            if dtype == torch.uint8:  # fused, so that no rounding comes before a float64 product
+                on_floats = self._map(shape, device, torch.float32, inverse=inverse)
+                scale = Affine.of(device, scale=1 / 255)
+                self._maps[key] = scale.fuse(on_floats) or (lambda x: on_floats(scale(x)))
+            else:
                 build = self.inverse_map if inverse else self.forward_map
                 self._maps[key] = build(device, dtype)
         return self._maps[key]
 
     def _run(self, images: Tensor, *, inverse: bool) -> Tensor:
-        dtype = torch.float64 if images.dtype == torch.float64 else torch.float32
+        dtype = images.dtype if images.dtype in (torch.uint8, torch.float64) else torch.float32
         operator = self._map(tuple(images.shape[1:]), images.device, dtype, inverse=inverse)
-        return operator(images).to(images.dtype)
+        return operator(images).to(images.dtype if images.is_floating_point() else torch.float32)
 
     def _users_tensors(self) -> Iterator[tuple[str, Tensor]]:
         return (pair for pair in super()._users_tensors() if pair[0] not in self.statistics)
@@ -115,9 +152,11 @@ class LinearStep(FittedStep):
         keys = {prefix + name: name for name in self.statistics}
         rest = {key: state[key] for key in state if key not in keys}
         super()._load_from_state_dict(rest, prefix, *args)
-        missing_keys[:] = [key for key in missing_keys if key not in keys or key not in state]
-        if all(key in state for key in keys):
-            LinearStep.finish_fit(self, {name: state[key] for key, name in keys.items()})
+        found = {name: state[key] for key, name in keys.items() if key in state}
+        settled = {prefix + name for name in (*found, *self.newer_statistics)}
+        missing_keys[:] = [key for key in missing_keys if key not in settled]
+        if settled == keys.keys():
+            LinearStep.finish_fit(self, found)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         # Follow a model to its device, but never into half precision.
@@ -129,6 +168,9 @@ class LinearStep(FittedStep):
             assert tensor is not None
             self._buffers[name] = tensor.to(device) if has_float64(device) else tensor
         return self
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in self._settings().items())
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_maps": {}}

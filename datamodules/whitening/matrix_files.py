@@ -1,28 +1,44 @@
-"""Files that hold a mean and a whitening matrix: `.safetensors`, `.npz` and `.mat`."""
+"""Files that hold a mean and a whitening matrix: `.safetensors`, `.npz` and `.mat`.
 
-from dataclasses import dataclass
+Format 2 added the earlier steps with their settings, and `Factors` for a matrix too large to write.
+"""
+
+import json
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 import scipy
-from numpy.typing import NDArray
+import torch
+from torch import Tensor
 
-FORMAT_VERSION = 1
-PIXELS = "pixels in 0-1"
+from ..storage.versions import check_format_version
+from .earlier_steps import Described
+
+FORMAT_VERSION = 2
 SUFFIXES = (".safetensors", ".npz", ".mat")
 
 
 @dataclass
 class MatrixFile:
-    """The map (x − mean) @ matrix, for images of `shape` (C, H, W) flattened in `order`."""
+    """A map of images of `shape` (C, H, W), flattened in `order`.
 
-    mean: NDArray[Any]
-    matrix: NDArray[Any]
+    Attributes:
+        arrays: `mean` and `matrix` for (x − mean) @ matrix. Or `mean`, a `scale` for each channel,
+            and the fields of `Factors`, which apply to (x − mean) · scale.
+        applies_to: What x must be, in words.
+        earlier_steps: The same, for checking.
+        needs_float64: We write float64 only where float32's rounding errors would grow too large.
+    """
+
+    arrays: dict[str, Tensor] = field(repr=False)
     order: str | None = None
     shape: tuple[int, ...] | None = None
     applies_to: str | None = None
+    earlier_steps: Described | None = None
+    needs_float64: bool = False
 
 
 def _suffix(path: Path) -> str:
@@ -31,19 +47,14 @@ def _suffix(path: Path) -> str:
     return path.suffix.lower()
 
 
-def write_matrix_file(
-    path: Path, mean: NDArray[Any], matrix: NDArray[Any], *, applies_to: str
-) -> None:
-    """Write `mean` (C, H, W) and `matrix`. `applies_to` tells a reader what x must be."""
-    arrays: dict[str, Any] = {
-        "mean": mean.flatten(),
-        "matrix": np.ascontiguousarray(matrix),
-        "shape": np.array(mean.shape),
-    }
+def write_matrix_file(path: Path, contents: MatrixFile) -> None:
+    arrays: dict[str, Any] = {k: v.contiguous().numpy() for k, v in contents.arrays.items()}
+    arrays["shape"] = np.array(contents.shape)
     notes: dict[str, Any] = {
         "whitelight_format": str(FORMAT_VERSION),
-        "order": "CHW",
-        "applies_to": applies_to,
+        "order": contents.order,
+        "applies_to": contents.applies_to,
+        "earlier_steps": json.dumps(contents.earlier_steps),
     }
     if _suffix(path) == ".safetensors":
         safetensors.numpy.save_file(arrays, path, notes)
@@ -70,22 +81,29 @@ def read_matrix_file(path: Path, mean_key: str, matrix_key: str) -> MatrixFile:
         entries = {name: np.asarray(value) for name, value in _read_entries(path).items()}
     except Exception as error:  # each of the three libraries has its own kinds
         raise ValueError(f"Can't read {path}: {error}") from error
-    if mean_key not in entries or matrix_key not in entries:
+    keys, ours = {"mean": mean_key, "matrix": matrix_key}, "whitelight_format" in entries
+    if ours:
+        check_format_version(path, int(entries["whitelight_format"].item()), FORMAT_VERSION)
+    if ours and "vectors" in entries:
+        keys = {name: name for name in ("mean", "vectors", "scale", "gains", "rotation")}
+    if not all(key in entries for key in keys.values()):
         raise ValueError(
-            f"{path} holds {sorted(entries)}, not {mean_key!r} and {matrix_key!r}. "
+            f"{path} holds {sorted(entries)}, not {' and '.join(map(repr, keys.values()))}. "
             "Name its arrays with mean_key and matrix_key."
         )
-    mean, matrix = entries[mean_key].astype(np.float64), entries[matrix_key].astype(np.float64)
-    if matrix.ndim != 2 or len(matrix) != mean.size:
+    arrays = {name: torch.from_numpy(entries[key].astype(np.float64)) for name, key in keys.items()}
+    mean, matrix, *_ = arrays.values()
+    if matrix.ndim != 2 or len(matrix) != mean.numel():
         raise ValueError(
-            f"{path}: the matrix must have one row for each of the mean's {mean.size} values, "
-            f"but its shape is {matrix.shape}."
+            f"{path}: the matrix must have one row for each of the mean's {mean.numel()} values, "
+            f"but its shape is {tuple(matrix.shape)}."
         )
-    if not (np.isfinite(mean).all() and np.isfinite(matrix).all()):
+    if not all(array.isfinite().all() for array in arrays.values()):
         raise ValueError(f"{path} holds NaN or infinite values.")
-    if "whitelight_format" not in entries:
-        return MatrixFile(mean, matrix)
-    if int(entries["whitelight_format"].item()) > FORMAT_VERSION:
-        raise ValueError(f"{path} was written by a newer whitelight. Upgrade to read it.")
+    if not ours:
+        return MatrixFile(arrays)
     shape = tuple(entries["shape"].flatten().tolist())
-    return MatrixFile(mean, matrix, entries["order"].item(), shape, entries["applies_to"].item())
+    steps = json.loads(entries["earlier_steps"].item()) if "earlier_steps" in entries else None
+    order, applies_to = entries["order"].item(), entries["applies_to"].item()
+    needs_float64 = entries[keys["mean"]].dtype == np.float64
+    return MatrixFile(arrays, order, shape, applies_to, steps, needs_float64)

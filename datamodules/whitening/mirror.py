@@ -4,24 +4,15 @@ The middle column of an odd width is its own mirror, and belongs to the even hal
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from ..ops.matmul import Linear
 
-
-def _column_lengths(shape: torch.Size) -> Tensor:
-    """The length of each basis vector of left + right: √2, and 2 where a pixel meets itself."""
-    channels, height, width = shape
-    lengths = torch.full((channels, height, (width + 1) // 2), math.sqrt(2), dtype=torch.float64)
-    lengths[..., width // 2 :] = 2
-    return lengths.flatten()
-
-
-def _halves(values: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    """left + right and left − right along `dim`."""
+def split_halves(values: Tensor, dim: int = -1) -> tuple[Tensor, Tensor]:
+    """The even half, left + right, and the odd half, left − right, along `dim`."""
     width = values.shape[dim]
     left = values.narrow(dim, 0, (width + 1) // 2)
     right = values.narrow(dim, width // 2, (width + 1) // 2).flip(dim)
@@ -29,33 +20,62 @@ def _halves(values: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     return right.add_(left), difference
 
 
+def join_halves(even: Tensor, odd: Tensor) -> Tensor:
+    """Twice the values that `split_halves` got, along the last axis. It overwrites `even`."""
+    pairs = even[..., : odd.shape[-1]]
+    right = (pairs - odd).flip(-1)
+    pairs += odd
+    return torch.cat([even, right], dim=-1)
+
+
+def half_shapes(shape: Sequence[int]) -> tuple[torch.Size, torch.Size]:
+    *lines, width = shape
+    return torch.Size([*lines, (width + 1) // 2]), torch.Size([*lines, width // 2])
+
+
+def basis_lengths(shape: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """The lengths of each half's basis vectors, flattened: √2, or 2 where a pixel meets itself."""
+    even, odd = (torch.full(half, math.sqrt(2), dtype=torch.float64) for half in half_shapes(shape))
+    even[..., shape[-1] // 2 :] = 2
+    return even.flatten(), odd.flatten()
+
+
+def block_coordinates(images: Tensor, *, in_halves: bool) -> list[Tensor]:
+    """Float64 images (N, ..., W) as rows (N, size), whole or in each half's orthonormal basis."""
+    if not in_halves:
+        return [images.flatten(1)]
+    pairs = zip(split_halves(images), basis_lengths(images.shape[1:]), strict=True)
+    return [half.flatten(1).div_(lengths) for half, lengths in pairs]
+
+
+def whole_vectors(even: Tensor, odd: Tensor, shape: Sequence[int]) -> Tensor:
+    """Each half's vectors (size, count) as flattened images: (D, both counts)."""
+    (even_shape, odd_shape), lengths = half_shapes(shape), basis_lengths(shape)
+    evens = (even.T * (lengths[0] / 2)).reshape(-1, *even_shape)
+    odds = (odd.T * (lengths[1] / 2)).reshape(-1, *odd_shape)
+    symmetric = join_halves(evens, evens.new_zeros(()).expand(len(evens), *odd_shape))
+    antisymmetric = join_halves(odds.new_zeros(len(odds), *even_shape), odds)
+    return torch.cat([symmetric, antisymmetric]).flatten(1).T
+
+
 def covariance_blocks(covariance: Tensor, shape: torch.Size) -> tuple[Tensor, Tensor]:
-    """The even and the odd block, in orthonormal bases. Mirroring cancels all that lies between."""
-    lengths = _column_lengths(shape).to(covariance.device)
+    """The covariances of the two halves, from that of whole images of `shape`."""
     lines = shape[0] * shape[1]
-    even_rows, odd_rows = _halves(covariance.view(lines, shape[2], lines, shape[2]), 1)
-    even = _halves(even_rows, 3)[0].flatten(2).flatten(0, 1)
-    odd = _halves(odd_rows, 3)[1].flatten(2).flatten(0, 1)
-    return even.div_(lengths).div_(lengths[:, None]), odd.div_(2)
+    even_rows, odd_rows = split_halves(covariance.view(lines, shape[2], lines, shape[2]), 1)
+    even = split_halves(even_rows)[0].flatten(2).flatten(0, 1)
+    odd = split_halves(odd_rows)[1].flatten(2).flatten(0, 1)
+    return even, odd
 
 
 @dataclass(eq=False)
 class MirrorProduct:
-    """Applies an even and an odd block to images, at half the cost of the whole matrix."""
+    """Applies a map of rows to each half of the images, at half the cost of the whole matrix."""
 
-    even: Linear
-    odd: Linear
-
-    @classmethod
-    def of(cls, even: Tensor, odd: Tensor, shape: torch.Size) -> "MirrorProduct":
-        lengths = _column_lengths(shape).to(even.device, even.dtype)
-        return cls(Linear(even * (lengths[:, None] / 2) / lengths), Linear(odd / 2))
+    even: Callable[[Tensor], Tensor]
+    odd: Callable[[Tensor], Tensor]
 
     def __call__(self, images: Tensor) -> Tensor:
-        even, odd = _halves(images, 3)
-        even = self.even(even.flatten(1)).view(even.shape)
-        odd = self.odd(odd.flatten(1)).view(odd.shape)
-        pairs = even[..., : odd.shape[3]]
-        right = (pairs - odd).flip(3)
-        pairs += odd
-        return torch.cat([even, right], dim=3)
+        even, odd = split_halves(images)
+        return join_halves(
+            self.even(even.flatten(1)).view(even.shape), self.odd(odd.flatten(1)).view(odd.shape)
+        )

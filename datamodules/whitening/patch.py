@@ -2,7 +2,6 @@
 
 import math
 from functools import cache, partial
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -11,9 +10,11 @@ from torch import Tensor
 from ..ops.affine import Affine, Product
 from ..ops.blocks import in_blocks, is_captured
 from ..ops.matmul import full_precision, has_float64
+from ..ops.symmetric import eigh
 from .base import Operator, Shape, Statistics
+from .decomposition import MAX_VALUES, spectrum_statistics
 from .moments import moments
-from .spectral import SpectralStep, centre_for, centre_on, decompose, within_limits
+from .spectral import FitOn, SpectralStep
 from .training_images import TrainingImages
 
 
@@ -51,6 +52,7 @@ class PatchZCA(SpectralStep):
     """
 
     any_size = True
+    settings = ("eps", "relative", "fit_on", "size")
 
     def __init__(
         self,
@@ -58,29 +60,43 @@ class PatchZCA(SpectralStep):
         *,
         size: int = 5,
         relative: bool = True,
-        fit_on: Literal["augmented", "clean"] = "augmented",
+        fit_on: FitOn = "augmented",
     ) -> None:
         super().__init__(eps, relative, False, fit_on)
-        if type(size) is not int or size < 1 or size % 2 == 0:
-            raise ValueError(f"size must be an odd positive integer, got {size!r}.")
         self.size = size
+        self.check_settings()
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        if self.eps == "auto":
+            raise ValueError(
+                'PatchZCA has no eps="auto": each image gives many patches, so 0.1 suits few '
+                "images too. Give a number."
+            )
+        if type(self.size) is not int or self.size < 1 or self.size % 2 == 0:
+            raise ValueError(f"size must be an odd positive integer, got {self.size!r}.")
 
     def cache_key(self, images: TrainingImages) -> object:
         return "patches", self.size
 
     def compute_statistics(self, images: TrainingImages) -> Statistics:
         batches, affine = images.read()
-        measured = moments(within_limits(map(self._tiles, batches)), affine)
-        centre_on(measured, centre_for(measured.mean, "channel"))
+        measured = moments(map(self._tiles, batches), affine, "channel")
         # Symmetric filters map a reflected image to a reflected one, which `inverse` relies on.
-        covariance = measured.covariance.view(*measured.mean.shape, *measured.mean.shape)
+        shape, size = measured.centre.shape, measured.centre.numel()
+        covariance = measured.blocks[0].view(*shape, *shape)
         for axes in ([1, 4], [2, 5]):
             covariance = (covariance + covariance.flip(axes)) / 2
-        covariance = covariance.view_as(measured.covariance)
-        return decompose(measured.mean[:, :1, :1], measured.count, covariance)
+        spectrum = eigh(covariance.reshape(size, size))
+        return spectrum_statistics(measured.centre[:, :1, :1], [spectrum], images.count)
 
     def _tiles(self, images: Tensor) -> Tensor:
         self._check_sides(tuple(images.shape[1:]), self.size)
+        if (values := images.shape[1] * self.size**2) > MAX_VALUES:
+            raise ValueError(
+                f"Patches have {values:,} values, which is past the limit of {MAX_VALUES:,}. "
+                "Use a smaller size."
+            )
         # Gathering by the tiles' pixel numbers is five times as fast as copying the tiles.
         numbers = torch.arange(images[0].numel(), device=images.device).view(images.shape[1:])
         tiles = numbers.unfold(1, self.size, self.size).unfold(2, self.size, self.size)

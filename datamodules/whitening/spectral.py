@@ -1,97 +1,88 @@
-"""What ZCA, PCA and PatchZCA share: a covariance's decomposition, and a gain for each direction."""
+"""What ZCA, PCA and PatchZCA share: a covariance's spectrum, and a gain for each direction."""
 
+import logging
 import math
-from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor
 
 from ..ops.arguments import check_choice
-from ..ops.devices import free_memory
-from ..ops.matmul import eigh, has_float64
+from ..ops.matmul import has_float64
 from .base import Statistics
+from .epsilon import DEFAULT_EPS, automatic_eps
 from .linear_step import LinearStep
-from .moments import Moments
 
-MAX_VALUES = 64 * 64 * 3
 # At eps=0, directions with less than this share of the largest variance are dropped.
 RANK_TOLERANCE = 1e-10
 # A map that amplifies rounding errors more than this needs float64 to stay within 1e-4.
 MAX_FLOAT32_AMPLIFICATION = 50
 
-Center = Literal["pixel", "channel", "none"]
+Eps = float | Literal["auto"]
+FitOn = Literal["augmented", "clean"]
 
-
-def within_limits(batches: Iterable[Tensor]) -> Iterator[Tensor]:
-    """Pass the batches on, unless their covariance would be too large to decompose."""
-    for number, batch in enumerate(batches):
-        size = batch.shape[1:].numel()
-        needed = 5 * 8 * size**2  # the covariance, its eigenvectors and LAPACK's work space
-        if number == 0 and (size > MAX_VALUES or needed > free_memory()):
-            limit = f"the limit of {MAX_VALUES:,}" if size > MAX_VALUES else "the free memory"
-            raise ValueError(
-                f"Images of shape {tuple(batch.shape[1:])} have {size:,} values, which is past "
-                f"{limit}: whitening them whole needs {needed / 1e9:,.1f} GB. "
-                "Use PatchZCA (preprocess=patch_zca), or smaller images."
-            )
-        yield batch
-
-
-def centre_on(moments: Moments, centre: Tensor) -> None:
-    """Make `moments` the second moments about `centre`."""
-    offset = (moments.mean - centre).flatten()
-    moments.covariance.addr_(offset, offset)
-    moments.mean = centre
-
-
-def centre_for(mean: Tensor, center: Center) -> Tensor:
-    if center == "channel":
-        return mean.mean((1, 2), keepdim=True).expand_as(mean)
-    return mean if center == "pixel" else torch.zeros_like(mean)
-
-
-def decompose(mean: Tensor, count: int, *blocks: Tensor) -> Statistics:
-    """The cached part of a fit, from a covariance or from its even and odd blocks."""
-    values, vectors = zip(*map(eigh, blocks), strict=True)
-    return {
-        "mean": mean.cpu().contiguous(),
-        "count": torch.tensor(count, dtype=torch.float64),
-        "eigenvalues": torch.cat(values),
-        "eigenvectors": vectors[0],
-        "odd_eigenvectors": vectors[1] if len(blocks) > 1 else vectors[0].new_empty(0, 0),
-    }
+log = logging.getLogger("whitelight")
 
 
 class SpectralStep(LinearStep):
-    """Scales each principal direction by (λ + ε)^−½."""
+    """Scales each principal direction by (λ + ε)^−½.
 
-    statistics = ("mean", "eigenvalues", "eigenvectors", "odd_eigenvectors", "epsilon")
+    Attributes:
+        eigenvalues: All of them (D,), largest first. With mirror halves, the even half's and then
+            the odd half's.
+        eigenvectors: As columns, for the whole image or the even half. A fit on fewer images than
+            values has none for the eigenvalue 0.
+        odd_eigenvectors: Empty unless the fit is in mirror halves.
+        epsilon: The absolute ε.
+    """
+
+    statistics: ClassVar[tuple[str, ...]] = (
+        *("mean", "eigenvalues", "eigenvectors", "odd_eigenvectors", "epsilon"),
+    )
     eigenvalues: Tensor
     eigenvectors: Tensor
-    odd_eigenvectors: Tensor  # empty unless the fit is in mirror halves
-    epsilon: Tensor  # the absolute ε
+    odd_eigenvectors: Tensor
+    epsilon: Tensor
 
-    def __init__(
-        self, eps: float, relative: bool, unbiased: bool, fit_on: Literal["augmented", "clean"]
-    ) -> None:
+    def __init__(self, eps: Eps, relative: bool, unbiased: bool, fit_on: FitOn) -> None:
         super().__init__()
-        if isinstance(eps, bool) or not isinstance(eps, int | float) or not 0 <= eps < math.inf:
-            raise ValueError(f"eps must be a number, 0 or more, got {eps!r}.")
-        check_choice("relative", relative, (True, False))
-        check_choice("unbiased", unbiased, (True, False))
-        check_choice("fit_on", fit_on, ("augmented", "clean"))
-        self.eps, self.relative, self.unbiased, self.fit_on = float(eps), relative, unbiased, fit_on
+        self.eps = float(eps) if type(eps) is int or isinstance(eps, float) else eps
+        self.relative, self.unbiased, self.fit_on = relative, unbiased, fit_on
 
-    def finish_fit(self, measured: Statistics) -> None:
-        statistics = dict(measured)
-        count, eigenvalues = statistics.pop("count"), statistics["eigenvalues"]
+    def check_settings(self) -> None:
+        is_number = isinstance(self.eps, int | float) and not isinstance(self.eps, bool)
+        if not (0 <= float(self.eps) < math.inf if is_number else self.eps == "auto"):
+            raise ValueError(f'eps must be "auto" or a number, 0 or more, got {self.eps!r}.')
+        check_choice("relative", self.relative, (True, False))
+        check_choice("unbiased", self.unbiased, (True, False))
+        check_choice("fit_on", self.fit_on, ("augmented", "clean"))
+
+    def finish_fit(self, computed: Statistics) -> None:
+        count, eigenvalues = computed["count"], computed["eigenvalues"]
         if self.unbiased:
             if count < 2:
                 raise ValueError("unbiased=True needs at least two images.")
             eigenvalues = eigenvalues * count / (count - 1)
-        epsilon = self.eps * (eigenvalues.mean() if self.relative else count.new_ones(()))
-        super().finish_fit({**statistics, "eigenvalues": eigenvalues, "epsilon": epsilon})
+        eps, unit, reason = self.eps, float(eigenvalues.mean()) if self.relative else 1.0, ""
+        if eps == "auto":
+            distinct = int(computed["distinct"])
+            eps = automatic_eps(self.kept(eigenvalues), unit, distinct)
+            if eps > DEFAULT_EPS:
+                reason = f", raised from {DEFAULT_EPS} for {distinct:,} distinct images"
+        epsilon = count.new_tensor(eps * unit)
+        super().finish_fit({**computed, "eigenvalues": eigenvalues, "epsilon": epsilon})
+        log.info("%s uses %s%s", type(self).__name__, self._describe_epsilon(), reason)
+
+    def kept(self, values: Tensor) -> Tensor:
+        """Of a value for each direction, those for the directions that reach the output."""
+        return values
+
+    @property
+    def eps_in_use(self) -> float:
+        """The fit's `eps` as a number."""
+        self.check_fitted()
+        unit = float(self.eigenvalues.mean()) if self.relative else 1
+        return float(f"{float(self.epsilon) / unit:.12g}") if unit else 0.0
 
     def gains(self, *, inverse: bool = False) -> Tensor:
         variances = self.eigenvalues + self.epsilon
@@ -106,6 +97,9 @@ class SpectralStep(LinearStep):
         touchy = noise > MAX_FLOAT32_AMPLIFICATION**2 * signal
         return torch.float64 if touchy and has_float64(device) else dtype
 
+    def _describe_epsilon(self) -> str:
+        return f"eps={self.eps_in_use:g} (ε = {float(self.epsilon):.3g})"
+
     def extra_repr(self) -> str:
-        settings = {k: v for k, v in vars(self).items() if k[0] != "_" and k != "training"}
-        return ", ".join(f"{name}={value!r}" for name, value in settings.items())
+        in_use = f"; uses {self._describe_epsilon()}" if self.is_ready else ""
+        return super().extra_repr() + in_use

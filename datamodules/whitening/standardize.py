@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 
 from ..ops.affine import Affine
+from ..ops.matmul import has_float64
 from .base import Statistics
 from .linear_step import LinearStep
-from .moments import check_finite, for_summing
+from .moments import check_finite
 from .training_images import TrainingImages
 
 
@@ -26,7 +27,7 @@ class Standardize(LinearStep):
     def compute_statistics(self, images: TrainingImages) -> Statistics:
         batches, affine = images.read()
         count, origin, sums = 0, torch.empty(0), torch.zeros(())
-        for batch in map(for_summing, batches):
+        for batch in (b if has_float64(b.device) else b.cpu() for b in batches):
             if not count:  # about one of its pixels, a constant channel sums to exactly zero
                 origin = batch[0, :, :1, :1].double()
             values = batch.to(torch.float64, copy=True).sub_(origin).flatten(2)

@@ -1,5 +1,8 @@
 """A whitening matrix from a file, ours or made elsewhere."""
 
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -8,10 +11,12 @@ from torch import Tensor
 
 from ..ops.affine import Affine, Flattened, InverseProduct, Product
 from ..ops.arguments import check_choice
-from ..ops.matmul import Linear
-from .base import Operator, Statistics
+from ..ops.matmul import Linear, has_float64, making_constants
+from .base import Operator, Shape, Statistics, check_batch
+from .earlier_steps import describe_steps, in_words, same_rescaling, same_steps
 from .linear_step import LinearStep
-from .matrix_files import PIXELS, read_matrix_file
+from .low_rank import Factors
+from .matrix_files import MatrixFile, read_matrix_file
 from .training_images import TrainingImages
 
 
@@ -25,8 +30,16 @@ class StoredWhitening(LinearStep):
         mean_key, matrix_key: The arrays' names in the file.
     """
 
-    statistics = ("mean", "matrix")
+    # The first four stand in place of a large matrix.
+    newer_statistics = ("scale", "vectors", "gains", "rotation", "needs_float64")
+    statistics = ("mean", "matrix", *newer_statistics)
+    settings = ("path", "order", "keys")
     matrix: Tensor
+    scale: Tensor
+    vectors: Tensor
+    gains: Tensor
+    rotation: Tensor
+    needs_float64: Tensor
 
     def __init__(
         self,
@@ -39,18 +52,20 @@ class StoredWhitening(LinearStep):
         super().__init__()
         check_choice("order", order, (None, "CHW", "HWC", "CWH"))
         self.path, self.order, self.keys = Path(path), order, (mean_key, matrix_key)
+        self._recorded: MatrixFile | None = None
 
     def compute_statistics(self, images: TrainingImages) -> Statistics:
-        """Read the file. The images only show whether they are the kind that it was made for."""
-        batches, affine = images.read()
-        first = affine(next(batches))
-        shape, normalized = first.shape[1:], bool((first < 0).float().mean() > 0.2)
+        return self._read(tuple(next(images.read()[0]).shape[1:]), images.earlier)
+
+    def finish_fit(self, computed: Statistics) -> None:
+        super().finish_fit(computed)
+        self.mark_as_fitted_by_datamodule()  # so that one reads it again, and checks its place
+
+    def _read(self, shape: Shape, earlier: Sequence[object] | None) -> Statistics:
         stored = read_matrix_file(self.path, *self.keys)
-        after_contrast = "ContrastNormalize" in (stored.applies_to or "")
-        if (after_contrast and not normalized) or (stored.applies_to == PIXELS and normalized):
-            raise ValueError(
-                f"{self.path} must get {stored.applies_to}: change the steps before it."
-            )
+        self._recorded = replace(stored, arrays={})
+        if earlier is not None:
+            self.check_earlier_steps(earlier)
         order = stored.order or self.order
         if order is None:
             raise ValueError(
@@ -60,40 +75,81 @@ class StoredWhitening(LinearStep):
             )
         if self.order not in (None, order):
             raise ValueError(f"order is {self.order!r}, but {self.path} records {order!r}.")
-        mean, matrix = torch.tensor(stored.mean).squeeze(), torch.tensor(stored.matrix)
-        if mean.ndim > 1:
+        arrays = {**stored.arrays, "needs_float64": torch.tensor(stored.needs_float64)}
+        mean = arrays["mean"]
+        if mean.squeeze().ndim > 1:
             raise ValueError(
-                f"{self.path}: the mean has shape {stored.mean.shape}, which leaves its order "
+                f"{self.path}: the mean has shape {tuple(mean.shape)}, which leaves its order "
                 "open. Save it flattened, as the matrix's rows are."
             )
         mean = mean.flatten()
-        if len(mean) != shape.numel() or stored.shape not in (None, tuple(shape)):
+        if len(mean) != math.prod(shape) or stored.shape not in (None, shape):
             made_for = f"shape {stored.shape}" if stored.shape else f"{len(mean)} values"
-            raise ValueError(f"{self.path} is for images of {made_for}, not {tuple(shape)}.")
+            raise ValueError(f"{self.path} is for images of {made_for}, not {shape}.")
+        if "vectors" in arrays:
+            scale, gains = arrays["scale"].reshape(-1, 1, 1), arrays["gains"].flatten()
+            return {**arrays, "mean": mean.view(shape), "scale": scale, "gains": gains}
         # Where each of our pixels stands in the maker's rows.
         theirs = torch.arange(len(mean)).view([shape["CHW".index(axis)] for axis in order])
         place = theirs.permute([order.index(axis) for axis in "CHW"]).flatten()
-        matrix = matrix[place][:, place] if matrix.shape[1] == len(mean) else matrix[place]
-        return {"mean": mean[place].view(shape), "matrix": matrix}
+        matrix = arrays["matrix"][place]
+        matrix = matrix[:, place] if matrix.shape[1] == len(mean) else matrix
+        return {**arrays, "mean": mean[place].view(shape), "matrix": matrix}
+
+    def check_earlier_steps(self, earlier: Sequence[object]) -> None:
+        """Refuse to follow other steps than the file records, once it has been read."""
+        if self._recorded is None or self._recorded.applies_to is None:
+            return
+        applies_to, steps = self._recorded.applies_to, self._recorded.earlier_steps
+        found = describe_steps(earlier)
+        if not (same_rescaling(applies_to, found) if steps is None else same_steps(steps, found)):
+            raise ValueError(
+                f"{self.path} must get {applies_to}: change the steps before it, which give "
+                f"{in_words(found)}."
+            )
+
+    def _read_once(self, shape: Shape) -> None:
+        if self._fitted_by is None:
+            with making_constants():
+                self.finish_fit(self._read(shape, None))
 
     def forward(self, images: Tensor) -> Tensor:
-        if not self.mean.numel():
-            self.fit(images[None] if images.ndim == 3 else images)
-            self.mark_as_fitted_by_datamodule()
+        check_batch(images[None] if isinstance(images, Tensor) and images.ndim == 3 else images)
+        self._read_once(tuple(map(int, images.shape[-3:])))
+        if images.dtype == torch.uint8:  # pixels, whereas floats may have passed any steps
+            self.check_earlier_steps([])
         return super().forward(images)
 
+    def on_device(self, shape: Shape, device: torch.device) -> Operator:
+        self._read_once(shape)
+        return super().on_device(shape, device)
+
+    def factors(self) -> Factors | None:
+        return Factors(self.vectors, self.gains, self.rotation) if self.vectors.numel() else None
+
     def output_size(self) -> int:
+        if self.vectors.numel():
+            return len(self.gains if self.rotation.numel() else self.vectors)
         return self.matrix.shape[1]
 
     def forward_map(self, device: torch.device, dtype: torch.dtype) -> Product:
-        matrix = Flattened(Linear(self.matrix.T.to(device, dtype)), self.output_shape)
-        return Product(Affine.of(device, dtype, centre=self.mean), matrix, dtype)
+        working = torch.float64 if self.needs_float64.any() and has_float64(device) else dtype
+        if factors := self.factors():
+            before = Affine.of(device, working, centre=self.mean, scale=self.scale)
+            matrix = factors.row_map(device, working, inverse=False)
+        else:
+            before = Affine.of(device, working, centre=self.mean)
+            matrix = Linear(self.matrix.T.to(device, working))
+        return Product(before, Flattened(matrix, self.output_shape), dtype)
 
     def inverse_map(self, device: torch.device, dtype: torch.dtype) -> Operator:
-        matrix = Linear(torch.linalg.pinv(self.matrix).T.to(device, dtype))
-        return InverseProduct(
-            Flattened(matrix, tuple(self.mean.shape)), self.mean.to(device, dtype)
-        )
+        shape, mean = tuple(self.mean.shape), self.mean.to(device, dtype)
+        if factors := self.factors():
+            scaled = Flattened(factors.row_map(device, dtype, inverse=True), shape)
+            scale = self.scale.to(device, dtype)
+            return InverseProduct(lambda images: scaled(images) / scale, mean)
+        matrix = Linear(torch.linalg.pinv(self.matrix.cpu()).T.to(device, dtype))
+        return InverseProduct(Flattened(matrix, shape), mean)
 
     def extra_repr(self) -> str:
         return f"{self.path.name!r}, order={self.order!r}"

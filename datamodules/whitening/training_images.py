@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import torch
@@ -51,9 +52,14 @@ class TrainingImages:
                 f"{needed / 1e9:,.1f} GB are past the free memory. Fit it yourself on some of "
                 "them, and it will be used as it is."
             )
-        images = torch.empty(self.count, *first.shape[1:], dtype=torch.float32)
-        images[: len(first)], filled = affine(first), len(first)
-        for batch in batches:
-            images[filled : filled + len(batch)] = affine(batch)
-            filled += len(batch)
-        return images
+        return joined((affine(batch).float() for batch in chain([first], batches)), self.count)
+
+
+def joined(batches: Iterator[Tensor], count: int) -> Tensor:
+    """`count` images as one tensor on the host. Unlike `torch.cat`, it holds them only once."""
+    first = next(batches)
+    images, filled = torch.empty(count, *first.shape[1:], dtype=first.dtype), 0
+    for batch in chain([first], batches):
+        images[filled : filled + len(batch)] = batch
+        filled += len(batch)
+    return images

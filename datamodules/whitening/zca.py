@@ -1,37 +1,25 @@
 """ZCA whitening of whole images."""
 
-from collections.abc import Callable, Iterable
-from typing import Literal
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from ..ops.affine import Affine, Flattened, InverseProduct, Product
 from ..ops.arguments import check_choice
-from ..ops.matmul import Linear, full_precision
+from ..ops.matmul import Linear
+from ..ops.symmetric import symmetric_product
 from .base import Operator, Statistics
-from .mirror import MirrorProduct, covariance_blocks
-from .moments import moments
-from .spectral import (
-    Center,
-    SpectralStep,
-    centre_for,
-    centre_on,
-    decompose,
-    within_limits,
-)
+from .decomposition import decompose
+from .low_rank import Factors, LowRankZCA, RowMap
+from .mirror import MirrorProduct, basis_lengths, whole_vectors
+from .moments import Center
+from .spectral import Eps, FitOn, SpectralStep
 from .training_images import TrainingImages
 
 
-def measure_spectrum(
-    batches: Iterable[Tensor], affine: Affine, center: Center, *, mirror: bool
-) -> Statistics:
-    measured = moments(within_limits(batches), affine)
-    mean, shape = measured.mean, measured.mean.shape
-    centre_on(measured, centre_for((mean + mean.flip(2)) / 2 if mirror else mean, center))
-    in_halves = mirror and shape[2] > 1
-    blocks = covariance_blocks(measured.covariance, shape) if in_halves else [measured.covariance]
-    return decompose(measured.mean, measured.count * (2 if mirror else 1), *blocks)
+def spectrum_key(center: Center, *, mirror: bool) -> object:
+    return "spectrum and distinct images", center, mirror
 
 
 class ZCA(SpectralStep):
@@ -39,6 +27,7 @@ class ZCA(SpectralStep):
 
     Args:
         eps: ε, as a multiple of the mean eigenvalue. At 0, directions with no variance are dropped.
+            "auto" is 0.1, raised as far as a small number of images needs.
         relative: If false, ε is `eps` itself.
         unbiased: Divide the covariance by N − 1, not N.
         fit_on: Where augmentation comes first, fit on one "augmented" pass or on "clean" images.
@@ -47,29 +36,35 @@ class ZCA(SpectralStep):
         center: Subtract the mean image ("pixel"), each channel's mean ("channel"), or "none".
     """
 
+    settings = ("eps", "relative", "unbiased", "fit_on", "mirror", "center")
+
     def __init__(
         self,
-        eps: float = 0.1,
+        eps: Eps = "auto",
         *,
         relative: bool = True,
         unbiased: bool = False,
-        fit_on: Literal["augmented", "clean"] = "augmented",
+        fit_on: FitOn = "augmented",
         mirror: bool | None = None,
         center: Center = "pixel",
     ) -> None:
         super().__init__(eps, relative, unbiased, fit_on)
-        check_choice("mirror", mirror, (None, True, False))
-        check_choice("center", center, ("pixel", "channel", "none"))
         self.mirror, self.center = mirror, center
+        self.check_settings()
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        check_choice("mirror", self.mirror, (None, True, False))
+        check_choice("center", self.center, ("pixel", "channel", "none"))
 
     def _mirrors(self, flipped: bool) -> bool:
         return flipped if self.mirror is None else self.mirror
 
     def cache_key(self, images: TrainingImages) -> object:
-        return "spectrum", self.center, self._mirrors(images.flipped)
+        return spectrum_key(self.center, mirror=self._mirrors(images.flipped))
 
     def compute_statistics(self, images: TrainingImages) -> Statistics:
-        return measure_spectrum(*images.read(), self.center, mirror=self._mirrors(images.flipped))
+        return decompose(images, self.center, mirror=self._mirrors(images.flipped))
 
     def forward_map(self, device: torch.device, dtype: torch.dtype) -> Product:
         working = self.working_dtype(device, dtype)
@@ -80,19 +75,40 @@ class ZCA(SpectralStep):
         matrix = self._matrix(self.gains(inverse=True), device, dtype)
         return InverseProduct(matrix, self.mean.to(device, dtype))
 
-    def _matrix(
-        self, gains: Tensor, device: torch.device, dtype: torch.dtype
-    ) -> Callable[[Tensor], Tensor]:
+    def _matrix(self, gains: Tensor, device: torch.device, dtype: torch.dtype) -> Operator:
         """U diag(gains) Uᵀ, as a map of images."""
+        if not self.odd_eigenvectors.numel():
+            return Flattened(_block(self.eigenvectors, gains, device, dtype), self.output_shape)
+        # Splitting and joining each scale by √2, which halved gains make up for. The middle column
+        # of an odd width is scaled by 2 and by 1.
+        even_gains, odd_gains = (gains / 2).tensor_split([len(self.eigenvectors)])
+        even = _block(self.eigenvectors, even_gains, device, dtype)
+        if self.mean.shape[2] % 2:
+            middle = basis_lengths(self.mean.shape)[0] / 2**0.5
+            even = partial(_in_scaled_basis, even, middle.to(device, dtype))
+        return MirrorProduct(even, _block(self.odd_eigenvectors, odd_gains, device, dtype))
 
-        def block(vectors: Tensor, gains: Tensor) -> Tensor:
-            root = vectors.to(device, dtype, copy=True).mul_(gains.sqrt().to(device, dtype))
-            with full_precision(device):
-                return Linear(root)(root)
+    def factors(self) -> Factors:
+        gains, vectors = self.gains().cpu(), self.eigenvectors.cpu()
+        kept = [gains[: vectors.shape[1]]]
+        if self.odd_eigenvectors.numel():
+            kept.append(gains[len(vectors) :][: self.odd_eigenvectors.shape[1]])
+            vectors = whole_vectors(vectors, self.odd_eigenvectors.cpu(), self.mean.shape)
+        rest = self.epsilon.cpu().rsqrt().nan_to_num(posinf=0)
+        return Factors(vectors, torch.cat([*kept, rest[None]]), torch.empty(0))
 
-        even_size = len(self.eigenvectors)
-        even = block(self.eigenvectors, gains[:even_size])
-        if even_size == len(gains):
-            return Flattened(Linear(even), tuple(self.mean.shape))
-        odd = block(self.odd_eigenvectors, gains[even_size:])
-        return MirrorProduct.of(even, odd, self.mean.shape)
+
+def _block(vectors: Tensor, gains: Tensor, device: torch.device, dtype: torch.dtype) -> RowMap:
+    """One block's U diag(gains) Uᵀ: as two thin products, or as one matrix if that costs less."""
+    size, rank = vectors.shape
+    if 2 * rank < size:
+        return LowRankZCA(vectors.to(device, dtype), gains[: rank + 1])
+    basis = vectors.to(device, dtype)
+    rest = float(gains[-1]) if rank < size else 0  # the gain outside the eigenvectors' span
+    matrix = symmetric_product(basis * (gains[:rank] - rest).to(basis), basis)
+    matrix.diagonal().add_(rest)
+    return Linear(matrix)
+
+
+def _in_scaled_basis(row_map: RowMap, lengths: Tensor, rows: Tensor) -> Tensor:
+    return row_map(rows / lengths).mul_(lengths)

@@ -45,8 +45,9 @@ def make(request, tmp_path):
 
 def test_the_contract_covers_every_step():
     covered = {getattr(make, "func", make) for make in SPECTRAL.values()}
-    covered |= {Standardize, StoredWhitening, ContrastNormalize, FittedStep}
-    assert covered == {getattr(whitening, name) for name in whitening.__all__}
+    covered |= {Standardize, StoredWhitening, ContrastNormalize, FittedStep, whitening.SpectralStep}
+    exported = (getattr(whitening, name) for name in whitening.__all__)
+    assert covered == {x for x in exported if isinstance(x, type) and issubclass(x, nn.Module)}
 
 
 def test_fit_returns_itself_and_inverse_undoes_it(make, device):
@@ -154,6 +155,22 @@ def test_nan_is_refused(make_step):
 def test_bad_arguments_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         ZCA(**options)
+
+
+@pytest.mark.parametrize(
+    ("step", "name", "value"),
+    [(ZCA(), "eps", 10), (PCA(), "components", 2), (PatchZCA(3), "size", 3)],
+)
+def test_a_changed_setting_needs_a_new_fit(step, name, value):
+    images = pictures(50)
+    before = step.fit(images)(images)
+    setattr(step, name, value)
+    with pytest.raises(ValueError, match=f"fitted with {name}=.*fit.images. again"):
+        step(images)
+    assert not torch.equal(step.fit(images)(images), before)
+    setattr(step, name, -1)
+    with pytest.raises(ValueError, match=name):
+        step.fit(images)
 
 
 def test_contrast_normalize():

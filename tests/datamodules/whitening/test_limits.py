@@ -14,15 +14,16 @@ from whitelight.datamodules import PCA, ZCA, ImageDataModule, PatchZCA, sources
 def test_images_past_the_limit_are_refused_and_patch_zca_takes_them(step):
     images = torch.randint(256, (4, 3, 224, 224), dtype=torch.uint8)
     source = sources.Arrays((images, [0, 1, 0, 1]))
-    with pytest.raises(ValueError, match=r"150,528 values.*12,288.*906\.3 GB.*PatchZCA"):
-        ImageDataModule(source, preprocess=[step()], val_size=0).setup()
+    with pytest.raises(ValueError, match=r"12,289 images of 150,528 values.*12,288.*GB.*PatchZCA"):
+        step().fit(images[:1].expand(12_289, -1, -1, -1))
     assert ImageDataModule(source, preprocess=[PatchZCA()], val_size=0).shape == (3, 224, 224)
 
 
 def test_a_fit_past_the_free_memory_is_refused(monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**9))
-    with pytest.raises(ValueError, match=r"past the free memory.*needs 6\.0 GB.*PatchZCA"):
-        ZCA().fit(torch.zeros(2, 3, 64, 64))
+    for count, needs in ((20_000, r"6\.0"), (4000, r"1\.8")):
+        with pytest.raises(ValueError, match=rf"past the free memory.*needs {needs} GB.*PatchZCA"):
+            ZCA().fit(torch.zeros(1, 3, 64, 64).expand(count, -1, -1, -1))
 
 
 CAPPED = """
@@ -74,6 +75,6 @@ with pytest.raises(ValueError, match="past the limit"):
     sources.Folder(root, size=8).load()
 for side in (64, 65):
     with pytest.raises(ValueError, match="PatchZCA"):
-        ZCA().fit(torch.zeros(2, 3, side, side))
+        ZCA().fit(torch.zeros(1, 3, side, side).expand(2000, -1, -1, -1))
 """
     python(CAPPED + refusals, tmp_path, 2e8)

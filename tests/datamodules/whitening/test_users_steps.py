@@ -102,7 +102,6 @@ def test_a_batch_needs_no_upload_and_no_wait(make):
     assert counts["launches"] and not counts["uploads"] and not counts["waits"]
 
 
-@pytest.mark.xfail(reason="BatchMaker.fit reads the state's names as attributes", strict=False)
 def test_a_datamodule_fits_it_uncached_and_a_checkpoint_restores_it(make, device, tmp_path):
     source, other = toy_source(), toy_source(seed=1)
     data = ImageDataModule(source, preprocess=[make()], val_size=0, cache_dir=tmp_path)

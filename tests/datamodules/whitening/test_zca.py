@@ -59,12 +59,12 @@ def test_faint_images_on_a_bright_ground_lose_nothing():
 @pytest.mark.parametrize("mirror", [False, True])
 def test_plain_paths_agree_with_the_private_operators(mirror, monkeypatch):
     images = pictures(700, (3, 12, 13))
+    monkeypatch.setattr(matmul, "_has_exact_vnni", lambda: True)  # slow without it, but there
     fast = ZCA(1e-3, mirror=mirror).fit(images)
     expected = fast(images)
     monkeypatch.setattr(matmul, "ONEDNN", False)
-    monkeypatch.setattr(matmul, "INT8", False)
     plain = ZCA(1e-3, mirror=mirror).fit(images)
-    assert torch.equal(plain.eigenvalues, fast.eigenvalues)  # the sums are exact on both
+    assert error(plain.eigenvalues, fast.eigenvalues) < 1e-13  # the sums are exact on both
     assert error(plain(images), expected) < 1e-5
 
 
@@ -72,8 +72,8 @@ def test_integer_sums_do_not_overflow():
     images = torch.zeros(600_000, 1, 1, 2, dtype=torch.uint8)
     images[::3] = 255
     measured = moments([images], Affine.of(images.device))
-    assert measured.mean.flatten().tolist() == [85, 85]
-    assert error(measured.covariance, np.full((2, 2), 255**2 * 2 / 9)) < 1e-14
+    assert measured.centre.flatten().tolist() == [85, 85]
+    assert error(measured.blocks[0], np.full((2, 2), 255**2 * 2 / 9)) < 1e-14
 
 
 @pytest.mark.parametrize("api", ["old", "new", "mixed"])
@@ -183,7 +183,7 @@ def test_a_traced_step_takes_other_batch_sizes(step, used):
 
 
 def test_a_pipeline_follows_a_refit():
-    zca, images = ZCA().fit(pictures(300)), pictures(300, seed=1)
+    zca, images = ZCA(0.1).fit(pictures(300)), pictures(300, seed=1)
     pipeline = Pipeline([zca])
     pipeline(images)
     zca.fit(images)

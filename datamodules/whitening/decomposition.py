@@ -1,0 +1,64 @@
+"""The slow part of a ZCA or PCA fit: the spectrum, by whichever of two matrices is the smaller."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import torch
+from torch import Tensor
+
+from ..ops.devices import free_memory
+from ..ops.symmetric import eigh
+from .base import Statistics
+from .epsilon import count_distinct, images_for_default
+from .gram import gram_spectra
+from .mirror import half_shapes
+from .moments import Center, moments
+from .training_images import TrainingImages, joined
+
+MAX_VALUES = 64 * 64 * 3  # the side of the largest matrix that we decompose
+EIGH_BYTES = 5 * 8  # for each entry: the matrix, its eigenvectors and LAPACK's work space
+BASIS_BYTES = 8 + 3 * 4  # for each entry: eigenvectors, and their float32 copies for the products
+
+
+def _check_limits(count: int, size: int, needed: int) -> None:
+    too_large = min(count, size) > MAX_VALUES
+    if too_large or needed > free_memory():
+        limit = f"both past the limit of {MAX_VALUES:,}" if too_large else "past the free memory"
+        raise ValueError(
+            f"{count:,} images of {size:,} values are {limit}: whitening them whole needs "
+            f"{needed / 1e9:,.1f} GB. Use PatchZCA (preprocess=patch_zca), or fit on fewer or "
+            "smaller images."
+        )
+
+
+def decompose(images: TrainingImages, center: Center, *, mirror: bool) -> Statistics:
+    batches, affine = images.read()
+    first = next(batches)
+    batches, count, shape = chain([first], batches), images.count, first.shape[1:]
+    size, in_halves = shape.numel(), mirror and shape[2] > 1
+    block_size = half_shapes(shape)[0].numel() if in_halves else size
+    if count < block_size:
+        per_image = size * (first.element_size() + BASIS_BYTES) + count * EIGH_BYTES
+        _check_limits(count, size, count * per_image)
+        centre, spectra = gram_spectra(joined(batches, count), affine, center, mirror=in_halves)
+    else:
+        _check_limits(count, size, EIGH_BYTES * size * block_size)
+        measured = moments(batches, affine, center, mirror=in_halves)
+        centre, spectra = measured.centre, list(map(eigh, measured.blocks))
+    statistics = spectrum_statistics(centre, spectra, count * (2 if mirror else 1))
+    distinct = count_distinct(images.stored(), images_for_default(statistics["eigenvalues"]))
+    return {**statistics, "distinct": torch.tensor(distinct)}
+
+
+def spectrum_statistics(
+    centre: Tensor, spectra: Sequence[tuple[Tensor, Tensor]], count: int
+) -> Statistics:
+    """What the cache keeps, from the (eigenvalues, eigenvectors) of the whole or of each half."""
+    values, vectors = zip(*spectra, strict=True)
+    return {
+        "mean": centre.contiguous(),
+        "count": torch.tensor(count, dtype=torch.float64),
+        "eigenvalues": torch.cat(values),
+        "eigenvectors": vectors[0],
+        "odd_eigenvectors": vectors[1] if len(vectors) > 1 else vectors[0].new_empty(0, 0),
+    }
