@@ -1,40 +1,35 @@
-"""Random rectangles, drawn as torchvision draws them."""
+"""Random rectangles, distributed as torchvision's."""
 
 from collections.abc import Callable, Sequence
+from math import log
 
 import numpy as np
-
-from .contract import between
 
 TRIES = 10
 
 
-def draw_sides(
-    rng: np.random.Generator,
-    count: int,
-    areas: Sequence[float],
-    ratios: Sequence[float],
+def draw_boxes(rng: np.random.Generator, count: int) -> np.ndarray:
+    """(count, TRIES + 1, 2) uniform numbers: each try's area and ratio, then the corner."""
+    return rng.random((count, TRIES + 1, 2), np.float32)
+
+
+def find_boxes(
+    drawn: np.ndarray,
+    size: Sequence[int],
+    scale: Sequence[float],
+    ratio: Sequence[float],
     fits: Callable[[np.ndarray, np.ndarray], np.ndarray],
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each image, the first of ten pairs of sides that `fits`, (count, 2), and if one did.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each image's first try whose height and width `fits`: corner, sides, and if there is one.
 
-    `areas` bounds the product of the two sides, and `ratios` the first over the second.
+    `scale` bounds the share of an image of `size` (H, W), and `ratio` the height over the width.
+    The corner and the sides are whole floats (N, 2).
     """
-    sides, found = np.zeros((count, 2), np.int64), np.zeros(count, bool)
-    waiting = np.arange(count)
-    for tries in (2, TRIES - 2):  # most images need only the first few
-        root = np.sqrt(between(rng, areas, (tries, len(waiting))))
-        stretch = np.exp(between(rng, np.log(ratios) / 2, root.shape))
-        first, second = np.rint(root * stretch), np.rint(root / stretch)
-        fitting = fits(first, second)
-        chosen = fitting.argmax(0), np.arange(len(waiting))
-        sides[waiting, 0], sides[waiting, 1] = first[chosen], second[chosen]
-        found[waiting] = fitting[chosen]
-        if not len(waiting := waiting[~fitting[chosen]]):
-            break
-    return sides, found
-
-
-def draw_corners(rng: np.random.Generator, room: np.ndarray) -> np.ndarray:
-    """Whole numbers from 0 to `room`, each as likely as any other."""
-    return np.asarray(rng.random(room.shape) * (room + 1), np.int64)
+    areas = (scale[0] + (scale[1] - scale[0]) * drawn[:, :TRIES, 0]) * (size[0] * size[1])
+    stretch = np.exp(log(ratio[0]) / 2 + log(ratio[1] / ratio[0]) / 2 * drawn[:, :TRIES, 1])
+    root = np.sqrt(areas)
+    heights, widths = np.rint(root * stretch), np.rint(root / stretch)
+    fitting = fits(heights, widths)
+    first = np.arange(len(drawn)), fitting.argmax(1)
+    sides = np.array([heights[first], widths[first]]).T
+    return np.floor(drawn[:, TRIES] * (size - sides + 1)), sides, fitting[first]

@@ -8,24 +8,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .boxes import draw_corners, draw_sides
+from .boxes import draw_boxes, find_boxes
 from .builder import Builder, name_of
 from .contract import Drawn, Kernel
 from .index_maps import IndexMap, Places, append_map, pixel_grid
-from .noise import draw_keys, normal_noise, normal_quantiles
+from .noise import draw_keys, keyed_noise, normal_quantiles
 from .registry import adapts
 
 
 class Cover(IndexMap):
-    """Masks a rectangle in each image. A subclass draws its corner and sides, each (N, 2)."""
+    """Masks a rectangle in each image. A subclass finds its corner and sides, each (N, 2)."""
 
-    def prepare(self, corner: np.ndarray, sides: np.ndarray) -> tuple[Any, ...]:
+    def prepare(self, corner: np.ndarray, sides: np.ndarray, /) -> tuple[Any, ...]:
         edges = np.concatenate([corner, corner + sides], axis=1, dtype=np.float32)
         return tuple(edges.T[..., None, None])
 
     def locate(self, y: Tensor, x: Tensor, *edges: Tensor) -> Places:
         top, left, bottom, right = edges
-        return y, x, ((y >= top) & (y < bottom)) & ((x >= left) & (x < right))
+        rows, columns = (y >= top) & (y < bottom), (x >= left) & (x < right)
+        return y, x, (rows.float() * columns.float()).bool()  # a CPU broadcasts floats faster
 
 
 @dataclass
@@ -46,13 +47,14 @@ class CoverRectangle(Cover):
     ratio: Sequence[float]
 
     def draw(self, rng: np.random.Generator, count: int) -> Drawn:
-        height, width = self.image_size
-        areas = [share * height * width for share in self.scale]
-        sides, found = draw_sides(
-            rng, count, areas, self.ratio, lambda h, w: (h < height) & (w < width)
+        return draw_boxes(rng, count), rng.random(count)
+
+    def prepare(self, boxes: np.ndarray, luck: np.ndarray, /) -> tuple[Any, ...]:
+        height, width = size = self.image_size
+        corner, sides, found = find_boxes(
+            boxes, size, self.scale, self.ratio, lambda h, w: (h < height) & (w < width)
         )
-        sides *= (found & (rng.random(count) < self.chance))[:, None]
-        return draw_corners(rng, self.image_size - sides), sides
+        return super().prepare(corner, sides * (found & (luck < self.chance))[:, None])
 
 
 @dataclass
@@ -68,7 +70,7 @@ class CoverWithNoise(Kernel):
     def apply(self, images: Tensor, edges: Any, keys: Tensor, quantiles: Tensor) -> Tensor:
         _, _, mask = self.cover.locate(*pixel_grid(images.shape[2:], images.device), *edges)
         assert mask is not None
-        return torch.where(mask[:, None], normal_noise(images.shape, keys, quantiles), images)
+        return torch.where(mask[:, None], keyed_noise(images.shape, keys, quantiles), images)
 
 
 @adapts("RandomErasing")

@@ -37,10 +37,10 @@ def pixel_grid(size: tuple[int, ...], device: torch.device) -> tuple[Tensor, Ten
 def gather(images: Tensor, y: Tensor, x: Tensor) -> Tensor:
     """The pixels at whole coordinates that broadcast to (N, H, W)."""
     count, channels, height, width = images.shape
-    # A row and a column are cheaper to convert than their sum, which float32 holds only up to 2²⁴.
-    if x.shape != y.shape or height * width > 2**24:
-        y, x = y.long(), x.long()
-    index = torch.add(x, y, alpha=width).long()
+    if height * width > 2**24:  # float32 holds whole numbers only up to there
+        y, x = y.int(), x.int()
+    # Through int32 a CPU converts in vectors.
+    index = torch.add(x, y, alpha=width).int().long()
     pixels = images.flatten(2).gather(2, index.flatten(1)[:, None].expand(count, channels, -1))
     return pixels.unflatten(2, index.shape[1:])  # type: ignore[no-any-return]
 
@@ -52,13 +52,13 @@ def fill_(images: Tensor, mask: Tensor, fill: Tensor | None) -> Tensor:
     return images if fill is None else images.add_(mask[:, None].to(images.dtype) * fill)
 
 
-def clamp_inside(y: Tensor, x: Tensor, height: int, width: int) -> Places:
+def clamp_inside(y: Tensor, x: Tensor, height: int, width: int) -> tuple[Tensor, Tensor, Tensor]:
     """The nearest coordinates within the image, and the mask of those that were outside.
 
     It overwrites `y` and `x`: reusing their memory keeps the work in a CPU's cache.
     """
     inner_y, inner_x = y.clamp(0, height - 1), x.clamp(0, width - 1)
-    return inner_y, inner_x, y.sub_(inner_y).bool() | x.sub_(inner_x).bool()
+    return inner_y, inner_x, (y.sub_(inner_y).abs_() + x.sub_(inner_x).abs_()).bool()
 
 
 @dataclass(eq=False)

@@ -1,4 +1,4 @@
-"""Normal noise that is a function of each image's key, and so the same on every device."""
+"""Noise that is a function of each image's key, and so the same on every device."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -14,12 +14,13 @@ from .registry import adapts
 
 # Odd numbers that spread each bit of an int32 over the higher bits.
 MULTIPLIERS = 0x21F0AAAD, 0x735A2D97
+# Noise picks among a distribution's quantiles at these shares.
+SHARES = (np.arange(2**16) + 0.5) / 2**16
 
 
 @cache
 def normal_quantiles() -> np.ndarray:
-    shares = (torch.arange(2**16, dtype=torch.float64) + 0.5) / 2**16
-    return np.asarray(torch.special.ndtri(shares).float())
+    return np.asarray(torch.special.ndtri(torch.from_numpy(SHARES)).float())
 
 
 def draw_keys(rng: np.random.Generator, count: int) -> np.ndarray:
@@ -27,7 +28,7 @@ def draw_keys(rng: np.random.Generator, count: int) -> np.ndarray:
     return rng.bit_generator.random_raw(count).view(np.int32).reshape(count, 2)
 
 
-def normal_noise(shape: torch.Size, keys: Tensor, quantiles: Tensor) -> Tensor:
+def keyed_noise(shape: torch.Size, keys: Tensor, quantiles: Tensor) -> Tensor:
     """(N, C, H, W). A hash of the image's key and a counter picks each value's quantile."""
     size = shape[1:].numel()
     counter = torch.arange((size + 1) // 2, dtype=torch.int32, device=keys.device)
@@ -55,7 +56,7 @@ class AddNoise(Kernel):
         return keys, normal_quantiles() * self.sigma + self.mean
 
     def apply(self, images: Tensor, keys: Tensor, quantiles: Tensor) -> Tensor:
-        noisy = normal_noise(images.shape, keys, quantiles).add_(images)
+        noisy = keyed_noise(images.shape, keys, quantiles).add_(images)
         return noisy.clamp_(0, 1) if self.clip else noisy
 
 

@@ -7,8 +7,18 @@ from torch import Tensor
 
 
 def to_bytes(values: Tensor) -> Tensor:
-    """Floats in 0–255 as uint8, rounded down. Through int32 a CPU converts them in vectors."""
-    return values.int().byte()
+    """Floats in 0–255 as uint8, rounded down. Through int16 a CPU converts them in vectors."""
+    return values.short().byte()
+
+
+def rounded_like(images: Tensor, values: Tensor) -> Tensor:
+    """Float `values`, which it overwrites, rounded to uint8 if the `images` are uint8."""
+    return values if images.is_floating_point() else to_bytes(values.round_())
+
+
+def clamped_like(images: Tensor, values: Tensor) -> Tensor:
+    """Float `values`, which it overwrites, in the range and dtype of the `images`."""
+    return values.clamp_(0, 1) if images.is_floating_point() else to_bytes(values.clamp_(0, 255))
 
 
 def quantize(images: Tensor) -> Tensor:

@@ -1,75 +1,131 @@
 """Resizing, and cropping with it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from math import ceil
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as TF
 
-from ...ops.matmul import full_precision
-from .boxes import draw_corners, draw_sides
+from .boxes import draw_boxes, find_boxes
 from .builder import Builder, name_of
 from .contract import Drawn, Kernel
+from .crops import Flip
 from .fixed import Function
-from .pixels import to_bytes
+from .index_maps import Gather
+from .pixels import rounded_like
 from .registry import adapts
+from .separable import Taps, filter_across, filter_down
 from .warps import interpolation_of
 
 
-def _weights(start: Tensor, length: Tensor, side: int, outputs: int, antialias: bool) -> Tensor:
-    """(N, outputs, side): a triangle around each output pixel's centre, cut to the crop."""
-    start, length = start.reshape(-1, 1, 1), length.reshape(-1, 1, 1)
-    source = torch.arange(side, device=start.device) + 0.5 - start
-    centres = (torch.arange(outputs, device=start.device)[:, None] + 0.5) * (length / outputs)
-    reach = (length / outputs).clamp_min(1) if antialias else 1
-    inside = ((source > 0) & (source < length)).float()
-    weights = inside.sub((source / reach - centres / reach).abs_()).clamp_min_(0)
-    return weights.div_(weights.sum(2, keepdim=True))
+def _cubic(distance: np.ndarray, slope: float) -> np.ndarray:
+    """Keys' cubic convolution kernel, which has this slope at 1."""
+    near = ((slope + 2) * distance - slope - 3) * distance**2 + 1
+    far = slope * (distance - 1) * np.maximum(2 - distance, 0) ** 2
+    return np.asarray(np.where(distance < 1, near, far))
 
 
-def resized_crop(images: Tensor, boxes: Tensor, size: Sequence[int], antialias: bool) -> Tensor:
-    """Each image's box (top, left, height, width), resized bilinearly to `size`."""
-    (top, left, h, w), (height, width) = boxes.T, images.shape[2:]
-    down = _weights(top, h, height, size[0], antialias)
-    across = _weights(left, w, width, size[1], antialias)
-    with full_precision(images.device):
-        # Each product moves its axis to the front, so the channels need no copy, and end last.
-        narrowed = across @ images.float().flatten(1, 2).mT
-        resized = down @ narrowed.view(len(images), -1, height).mT
-    resized = resized.view(len(images), *size, -1).permute(0, 3, 1, 2)
-    return resized if images.is_floating_point() else to_bytes(resized.round_())
+def _taps(length: int, outputs: int, mode: str, antialias: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The places and weights (outputs, taps) with which `interpolate` resizes `length` pixels."""
+    if mode.startswith("nearest"):  # in float32, so that ties fall as they do in torch
+        points = np.arange(outputs, dtype=np.float32) + (0.5 if mode == "nearest-exact" else 0)
+        places = np.floor(points[:, None] * (np.float32(length) / outputs))
+        return places.clip(0, length - 1), np.ones((outputs, 1))
+    centres = (np.arange(outputs)[:, None] + 0.5) * (length / outputs) - 0.5
+    stretch = max(length / outputs, 1) if antialias else 1
+    reach = stretch * (2 if mode == "bicubic" else 1)
+    places = np.floor(centres - reach) + 1 + np.arange(ceil(2 * reach))
+    distance = np.abs(places - centres) / stretch
+    slope = -0.5 if antialias else -0.75
+    weights = _cubic(distance, slope) if mode == "bicubic" else np.maximum(1 - distance, 0)
+    inside = places.clip(0, length - 1)
+    if antialias:  # which drops the taps beyond the border, where the other repeats the border
+        weights *= places == inside
+    return inside, weights / weights.sum(1, keepdims=True)
+
+
+@lru_cache(8)
+def _taps_by_length(
+    side: int, outputs: int, mode: str, antialias: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For lengths 1 to `side`: places and weights (side, outputs, most taps), and taps in use."""
+    each = [_taps(length, outputs, mode, antialias) for length in range(1, side + 1)]
+    used = np.array([places.shape[1] for places, _ in each])
+    places, weights = (np.zeros((side, outputs, used[-1]), t) for t in (np.int32, np.float32))
+    for row, count in enumerate(used):
+        places[row, :, :count], weights[row, :, :count] = each[row]
+    return places, weights, used
+
+
+def _select_taps(places: Tensor, weights: Tensor, rows: Tensor, starts: Tensor) -> Taps:
+    return places.index_select(0, rows).add_(starts), weights.index_select(0, rows)
 
 
 @dataclass
 class ResizedCrop(Kernel):
+    """Resizes a random box to `size`. Flips that follow only reverse its taps, at no cost."""
+
     image_size: tuple[int, ...]
     size: Sequence[int]
     scale: Sequence[float]
     ratio: Sequence[float]
+    mode: str
     antialias: bool
+    clamps_twice: bool  # 8-bit bicubic overshoots: after each axis, or only at the end
+    flips: list[Flip] = field(default_factory=list)
 
     def draw(self, rng: np.random.Generator, count: int) -> Drawn:
-        """Where no try fits, the box is central."""
-        height, width = self.image_size
-        ratio = min(max(width / height, min(self.ratio)), max(self.ratio))
-        central = min(height, round(width / ratio)), min(width, round(height * ratio))
+        return draw_boxes(rng, count), *(flip.draw(rng, count) for flip in self.flips)
 
-        def fits(w: np.ndarray, h: np.ndarray) -> np.ndarray:
+    def _boxes(self, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Corners and sides, (N, 2) each. Where no try fits, the box is central."""
+        height, width = size = self.image_size
+        ratio = min(max(width / height, min(self.ratio)), max(self.ratio))
+        central = np.maximum(np.minimum(size, [round(width / ratio), round(height * ratio)]), 1)
+
+        def fits(h: np.ndarray, w: np.ndarray) -> np.ndarray:
             return (w > 0) & (w <= width) & (h > 0) & (h <= height)
 
-        areas = [share * height * width for share in self.scale]
-        sides, found = draw_sides(rng, count, areas, self.ratio, fits)
-        sides = np.where(found[:, None], sides[:, ::-1], central)
-        room = self.image_size - sides
-        corner = np.where(found[:, None], draw_corners(rng, room), room // 2)
-        return (np.concatenate([corner, sides], axis=1, dtype=np.float32),)
+        corner, sides, found = find_boxes(
+            drawn, size, self.scale, [1 / r for r in self.ratio], fits
+        )
+        corner[~found], sides[~found] = (size - central) // 2, central
+        return corner.astype(np.int32), sides.astype(np.int32)
 
-    def apply(self, images: Tensor, boxes: Tensor) -> Tensor:
-        return resized_crop(images, boxes, self.size, self.antialias)
+    def prepare(self, boxes: np.ndarray, *coins: Drawn) -> tuple[Any, ...]:
+        """For each axis: the taps of each length in use, each image's row there, and its start."""
+        corner, sides = self._boxes(boxes)
+        mirrored = np.zeros_like(sides)
+        for flip, (flipped,) in zip(self.flips, coins, strict=True):
+            mirrored[:, 0 if flip.vertical else 1] ^= flipped
+        axes = []
+        for axis, (side, outputs) in enumerate(zip(self.image_size, self.size, strict=True)):
+            *tables, used = _taps_by_length(side, outputs, self.mode, self.antialias)
+            lengths = np.flatnonzero(np.bincount(sides[:, axis] - 1))
+            rows = lengths.searchsorted(sides[:, axis] - 1) + len(lengths) * mirrored[:, axis]
+            tables = [table[lengths, :, : used[lengths[-1]]] for table in tables]
+            both_ways = (np.concatenate([table, table[:, ::-1]]) for table in tables)
+            axes.append((*both_ways, rows, corner[:, axis, None, None]))
+        return tuple(axes)
+
+    def apply(self, images: Tensor, down: Any, across: Any) -> Tensor:
+        overshoots = self.mode == "bicubic" and not images.is_floating_point()
+        values = filter_across(images.float(), _select_taps(*across))
+        if overshoots and self.clamps_twice:
+            values.clamp_(0, 255).round_()
+        values = filter_down(values, _select_taps(*down))
+        return rounded_like(images, values.clamp_(0, 255) if overshoots else values)
+
+    def fuse(self, after: Kernel) -> Kernel | None:
+        maps = [index_map for index_map, _ in after.maps] if isinstance(after, Gather) else []
+        flips = [index_map for index_map in maps if isinstance(index_map, Flip)]
+        return replace(self, flips=self.flips + flips) if maps and maps == flips else None
 
 
 def _resize(images: Tensor, **options: Any) -> Tensor:
@@ -89,7 +145,9 @@ def resize(step: Any, builder: Builder) -> None:
     builder.append(Function(function, blockwise=False), name_of(step))
 
 
-@adapts("RandomResizedCrop", covers=lambda step: interpolation_of(step) == "bilinear")
+@adapts("RandomResizedCrop", covers=_works_on_tensors)
 def random_resized_crop(step: Any, builder: Builder) -> None:
-    crop = ResizedCrop(builder.shape[1:], step.size, step.scale, step.ratio, bool(step.antialias))
+    box = builder.shape[1:], step.size, step.scale, step.ratio
+    twice = isinstance(step, v2.Transform)
+    crop = ResizedCrop(*box, interpolation_of(step), bool(step.antialias), clamps_twice=twice)
     builder.append(crop, name_of(step))

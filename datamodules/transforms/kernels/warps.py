@@ -1,19 +1,75 @@
-"""Rotations and affine maps: index maps for nearest neighbours, `grid_sample` for bilinear."""
+"""Sampling images at any places, and with it rotations and affine maps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from .builder import Builder, name_of
 from .contract import Drawn, Kernel, between
-from .index_maps import IndexMap, Places, append_map, clamp_inside, has_plain_fill, pixel_grid
-from .pixels import to_bytes
+from .index_maps import (
+    IndexMap,
+    Places,
+    append_map,
+    clamp_inside,
+    fill_,
+    gather,
+    has_plain_fill,
+    pixel_grid,
+)
+from .pixels import rounded_like
 from .registry import adapts
+
+
+def interpolation_of(step: Any) -> str:
+    return str(getattr(step.interpolation, "value", step.interpolation))
+
+
+def can_sample(step: Any) -> bool:
+    return interpolation_of(step) in ("nearest", "bilinear") and has_plain_fill(step)
+
+
+def _coverage(grid: Tensor, side: int) -> Tensor:
+    """How much of a bilinear sample's weight falls on the image along one axis."""
+    return grid.abs().mul_(-side / 2).add_((side + 1) / 2).clamp_(0, 1)
+
+
+@dataclass(eq=False)
+class Sampler:
+    """Reads images between their pixels, and gives `fill` outside. Its user uploads that.
+
+    With `fade`, a bilinear border blends into `fill`, or once more into zero, as torchvision's.
+    """
+
+    bilinear: bool
+    fill: np.ndarray | None
+    fade: bool
+
+    @classmethod
+    def of(cls, step: Any, builder: Builder) -> Self:
+        fill = builder.fill(step, step.fill)
+        return cls(interpolation_of(step) == "bilinear", fill, fade=step.fill is not None)
+
+    def __call__(self, images: Tensor, places: Tensor, fill: Tensor | None) -> Tensor:
+        """The images at `places` (N, 2, H, W), in pixels with x first. It overwrites those."""
+        (height, width), x, y = images.shape[2:], places[:, 0], places[:, 1]
+        if not self.bilinear:
+            places.round_()
+            y, x, outside = clamp_inside(y, x, height, width)
+            return fill_(gather(images, y, x), outside, fill)
+        for axis, side in ((x, width), (y, height)):
+            axis.mul_(2 / side).add_(1 / side - 1)
+        warped = F.grid_sample(images.float(), places.permute(0, 2, 3, 1), align_corners=False)
+        if self.fade:
+            covered = _coverage(x, width).mul_(_coverage(y, height))[:, None]
+            if fill is None:
+                warped.mul_(covered)
+            else:
+                warped.sub_(fill).mul_(covered).add_(fill)
+        return rounded_like(images, warped)
 
 
 def affine_matrices(
@@ -21,7 +77,7 @@ def affine_matrices(
 ) -> np.ndarray:
     """(N, 2, 3): each takes an output pixel (x, y, 1) to its place in the input.
 
-    `centre` is (2,), and `shift` and `shear` (in degrees) are (N, 2), all with x first.
+    `centre` is (N or 1, 2), and `shift` and `shear` (in degrees) are (N, 2), all with x first.
     """
     # Turn back and unzoom, then undo the shear in y and the one in x. Each row is (2, N).
     angle, (tan_x, tan_y) = np.radians(degrees), np.tan(np.radians(shear.T))
@@ -29,37 +85,19 @@ def affine_matrices(
     to_x, to_y = linear = np.array([[cos, sin], [-sin, cos]])
     to_y += tan_y * to_x
     to_x += tan_x * to_y
-    constant = centre[:, None] - (linear * (centre[:, None] + shift.T)).sum(1)
+    constant = centre.T - (linear * (centre + shift).T).sum(1)
     return np.concatenate([linear, constant[:, None]], axis=1).transpose(2, 0, 1)
 
 
-def project(row: Tensor, y: Tensor, x: Tensor) -> Tensor:
-    """One row (N, 3) of the matrices, at each pixel.
-
-    For a column `y` and a row `x`, only the last sum has an image's size.
-    """
-    per_x, per_y, constant = row.T[..., None, None]
-    return torch.addcmul(constant, per_x, x).add(per_y * y)
+def _project_at(matrices: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    # For a column `y` and a row `x`, only the last sum has an image's size.
+    per_x, per_y, constant = matrices[..., None, None].unbind(2)
+    return (per_x * x[:, None]).add(per_y.mul(y[:, None]).add_(constant))
 
 
-def _coverage(grid: Tensor, side: int) -> Tensor:
-    """How much of a bilinear sample's weight falls on the image along one axis."""
-    return grid.mul(side / 2).abs_().neg_().add_((side + 1) / 2).clamp_(0, 1)
-
-
-def sample_bilinear(images: Tensor, grid: Tensor, fill: Tensor | None, *, fade: bool) -> Tensor:
-    """The images at `grid` (N, H, W, 2), which is in `grid_sample`'s units.
-
-    With `fade`, the border blends into `fill`, or once more into zero, as torchvision's does.
-    """
-    warped = F.grid_sample(images.float(), grid, "bilinear", align_corners=False)
-    if fade:
-        height, width = images.shape[2:]
-        covered = _coverage(grid[..., 0], width).mul_(_coverage(grid[..., 1], height))[:, None]
-        warped = (
-            warped.mul_(covered) if fill is None else warped.sub_(fill).mul_(covered).add_(fill)
-        )
-    return warped if images.is_floating_point() else to_bytes(warped.round_())
+def project(matrices: Tensor, size: tuple[int, ...]) -> Tensor:
+    """(N, rows, H, W): the matrices (N, rows, 3) times each pixel's (x, y, 1)."""
+    return _project_at(matrices, *pixel_grid(size, matrices.device))
 
 
 @dataclass
@@ -87,7 +125,7 @@ class RandomMatrices:
 
     def matrices(self, *drawn: np.ndarray) -> np.ndarray:
         centre = np.array(self.size[::-1]) / 2 if self.center is None else np.array(self.center)
-        return affine_matrices(centre - 0.5, *drawn)
+        return affine_matrices(centre[None] - 0.5, *drawn)
 
 
 @dataclass
@@ -101,50 +139,38 @@ class NearestWarp(IndexMap):
         return (self.ranges.matrices(*drawn),)
 
     def locate(self, y: Tensor, x: Tensor, matrices: Tensor) -> Places:
-        to_x, to_y = matrices.unbind(1)
-        y, x = project(to_y, y, x).round_(), project(to_x, y, x).round_()
-        return clamp_inside(y, x, *self.ranges.size)
+        places = _project_at(matrices, y, x).round_()
+        return clamp_inside(places[:, 1], places[:, 0], *self.ranges.size)
 
 
 @dataclass(eq=False)
 class BilinearWarp(Kernel):
     ranges: RandomMatrices
-    fill: np.ndarray | None
-    fade: bool
+    sampler: Sampler
 
     def draw(self, rng: np.random.Generator, count: int) -> Drawn:
         return self.ranges.draw(rng, count)
 
     def prepare(self, *drawn: np.ndarray) -> tuple[Any, ...]:
-        matrices, (height, width) = self.ranges.matrices(*drawn), self.ranges.size
-        matrices[..., 2] += [(1 - width) / 2, (1 - height) / 2]
-        # As x + iy, one sum writes the grid with its two coordinates interleaved.
-        to_grid = matrices[:, 0] * (2 / width) + matrices[:, 1] * (2j / height)
-        return to_grid.astype(np.complex64), self.fill
+        return self.ranges.matrices(*drawn), self.sampler.fill
 
-    def apply(self, images: Tensor, to_grid: Tensor, fill: Tensor | None) -> Tensor:
-        grid = torch.view_as_real(project(to_grid, *pixel_grid(self.ranges.size, images.device)))
-        return sample_bilinear(images, grid, fill, fade=self.fade)
+    def apply(self, images: Tensor, matrices: Tensor, fill: Tensor | None) -> Tensor:
+        return self.sampler(images, project(matrices, self.ranges.size), fill)
 
 
-def interpolation_of(step: Any) -> object:
-    return getattr(step.interpolation, "value", step.interpolation)
+def _covers_affine(step: Any) -> bool:
+    return can_sample(step) and not getattr(step, "expand", False)
 
 
-def _covers(step: Any) -> bool:
-    known = interpolation_of(step) in ("nearest", "bilinear")
-    return known and has_plain_fill(step) and not getattr(step, "expand", False)
-
-
-@adapts("RandomRotation", "RandomAffine", covers=_covers)
+@adapts("RandomRotation", "RandomAffine", covers=_covers_affine)
 def random_affine(step: Any, builder: Builder) -> None:
-    size, fill = builder.shape[1:], builder.fill(step, step.fill)
+    size, sampler = builder.shape[1:], Sampler.of(step, builder)
     if name_of(step) == "RandomRotation":  # the two turn opposite ways in torchvision
         ranges = RandomMatrices(size, step.degrees, step.center, clockwise=False)
     else:
         others = step.translate, step.scale, step.shear
         ranges = RandomMatrices(size, step.degrees, step.center, True, *others)
-    if interpolation_of(step) == "nearest":
-        append_map(builder, step, NearestWarp(ranges), fill=fill)
+    if sampler.bilinear:
+        builder.append(BilinearWarp(ranges, sampler), name_of(step))
     else:
-        builder.append(BilinearWarp(ranges, fill, fade=step.fill is not None), name_of(step))
+        append_map(builder, step, NearestWarp(ranges), fill=sampler.fill)

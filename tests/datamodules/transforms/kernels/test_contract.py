@@ -23,11 +23,14 @@ from whitelight.datamodules import (
 )
 from whitelight.datamodules.ops import blocks
 from whitelight.datamodules.transforms import BatchGenerator, ImageKind, compile_lists
+from whitelight.datamodules.transforms.kernels.builder import name_of
 from whitelight.datamodules.transforms.kernels.contract import join
 from whitelight.datamodules.transforms.kernels.registry import ADAPTERS, walk
 
 SHAPE = (3, 9, 12)
-BILINEAR = InterpolationMode.BILINEAR
+BILINEAR, BICUBIC = InterpolationMode.BILINEAR, InterpolationMode.BICUBIC
+NEAREST, NEAREST_EXACT = InterpolationMode.NEAREST, InterpolationMode.NEAREST_EXACT
+V1_MODULES = "transforms.transforms", "transforms.autoaugment"
 MODES = ["constant", "edge", "reflect", "symmetric"]
 
 
@@ -41,11 +44,7 @@ def fixed_steps(t, fill):
         t.Pad([2, 1]),
         *(t.RandomCrop((15, 16), [1, 2, 3, 4], fill=fill, padding_mode=mode) for mode in MODES),
         *(t.CenterCrop(size) for size in (4, (6, 7), (12, 5), (14, 15))),
-        *(
-            t.Resize(size, mode)
-            for size in (5, (14, 7))
-            for mode in (BILINEAR, InterpolationMode.NEAREST)
-        ),
+        *(t.Resize(size, mode) for size in (5, (14, 7)) for mode in (BILINEAR, NEAREST)),
         *(t.RandomResizedCrop(size, (1, 1), (4 / 3, 4 / 3)) for size in (5, (20, 13), 120)),
         t.RandomResizedCrop(5, (2, 2), (0.5, 0.5), antialias=False),  # no try fits
         *(t.RandomRotation((a, a), fill=fill) for a in (17, -140, 180)),
@@ -53,7 +52,7 @@ def fixed_steps(t, fill):
         *(t.RandomRotation((25, 25), BILINEAR, fill=value) for value in (0, fill)),
         *(
             t.RandomAffine((20, 20), None, (1.2, 1.2), (9, 9, -14, -14), mode, fill, [5, 3])
-            for mode in (InterpolationMode.NEAREST, BILINEAR)
+            for mode in (NEAREST, BILINEAR)
         ),
         *(
             t.ColorJitter(**{name: (f, f)})
@@ -67,6 +66,16 @@ def fixed_steps(t, fill):
         t.RandomApply([t.RandomVerticalFlip(1), t.Grayscale(3)], 1),
         t.RandomChoice([t.RandomVerticalFlip(1), t.Grayscale(3)], [0, 1]),
         t.ConvertImageDtype(torch.float32),
+        t.RandomResizedCrop((5, 17), (1, 1), (4 / 3, 4 / 3), NEAREST),
+        t.GaussianBlur((3, 7), 1.5),
+        t.GaussianBlur(17, 0.1),
+        *(t.RandomAdjustSharpness(factor, 1) for factor in (0.13, 2.37)),
+        t.RandomSolarize(fill, 1),
+        t.RandomInvert(1),
+        t.RandomAutocontrast(1),
+        t.RandomPerspective(0, 1),
+        t.RandAugment(0),
+        t.RandomOrder([t.RandomInvert(1), t.RandomVerticalFlip(1)]),
     ]
 
 
@@ -92,6 +101,17 @@ def random_steps(t):
         t.RandomErasing(1, (0.5, 0.9), (0.2, 0.6)),
         t.RandomApply([t.RandomRotation(40), t.RandomVerticalFlip()], 0.3),
         t.RandomChoice([t.RandomRotation(40), t.Grayscale(3), t.RandomCrop((9, 12), 2)], [3, 1, 2]),
+        t.RandomResizedCrop((11, 5), interpolation=BICUBIC),
+        t.RandomResizedCrop(7, interpolation=NEAREST_EXACT),
+        t.ColorJitter(0.9, 0, 0.9),
+        t.GaussianBlur((5, 3)),
+        t.RandomPosterize(2, 0.3),
+        t.RandomPerspective(0.7, 0.8, fill=200),
+        t.ElasticTransform([9.0, 4.0], [0.6, 1.3], fill=30),
+        t.TrivialAugmentWide(fill=200),
+        t.RandAugment(3, 17, interpolation=BILINEAR),
+        t.AugMix(7, 2, alpha=0.4),
+        t.AutoAugment(t.AutoAugmentPolicy.CIFAR10),
     ]
 
 
@@ -99,6 +119,9 @@ TO_FLOATS = v2.ToDtype(torch.float32, scale=True)
 FIXED = [
     *([step] for t in (v1, v2) for step in fixed_steps(t, 70)),
     *([TO_FLOATS, step] for t in (v1, v2) for step in [*fixed_steps(t, 0.3), *float_steps(t)]),
+    *([t.Pad(6, 0, "reflect"), t.RandomEqualize(1)] for t in (v1, v2)),  # it needs 256 pixels
+    [TO_FLOATS, v2.Pad(6, 0, "reflect"), v2.RandomEqualize(1)],
+    *([TO_FLOATS, v2.RandomPosterize(bits, 1)] for bits in (0, 3, 8)),
     [v2.Pad(2, (9, 99, 199)), v2.RandomRotation((30, 30), fill=50), v2.CenterCrop(15)],
     [
         v2.ToImage(),
@@ -111,6 +134,26 @@ FIXED = [
 ]
 RANDOM = [
     *([step] for t in (v1, v2) for step in random_steps(t)),
+    [v2.AutoAugment(v2.AutoAugmentPolicy.IMAGENET)],
+    [v2.AutoAugment(v2.AutoAugmentPolicy.SVHN)],
+    [v2.AugMix(10, 1, 2, all_ops=False)],
+    [TO_FLOATS, v2.AugMix(mixture_width=1, fill=0.9)],
+    [v2.RandomPerspective(0.4, 1, NEAREST)],
+    [v2.ElasticTransform(3.0, 0.0, NEAREST, 99)],
+    [
+        v2.RandomResizedCrop((6, 8), (0.1, 0.3)),
+        v2.RandomHorizontalFlip(0.8),
+        v2.RandomVerticalFlip(0.3),
+    ],
+    [
+        v2.RandomOrder(
+            [
+                v2.RandomApply([v2.RandomOrder([v1.RandomInvert(0.9), v1.RandomErasing(1)])], 0.8),
+                v2.RandomChoice([v2.RandomSolarize(99), v2.RandomRotation(40)]),
+                v2.Compose([v2.Pad(2), v2.RandomCrop((9, 12))]),
+            ]
+        )
+    ],
     [Cutout(4, 30)],
     [Cutout(5)],
     [TO_FLOATS, v2.GaussianNoise(0.1, 0.4)],
@@ -146,6 +189,13 @@ def test_the_contract_covers_every_kernel():
     assert set(ADAPTERS) == {type(step) for step in walk([FIXED, RANDOM])} | elsewhere | from_pillow
 
 
+# The simulated device is left to the test of a pass, which shows that it gives the CPU's results.
+on_real_devices = pytest.mark.parametrize(
+    "device", ["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.mps.is_available()]
+)
+
+
+@on_real_devices
 @pytest.mark.parametrize("steps", FIXED, ids=label)
 def test_results(steps, device):
     images = pictures(6, SHAPE)
@@ -154,10 +204,12 @@ def test_results(steps, device):
     assert found.shape == expected.shape
     difference = (found - expected).abs()
     # On 8 bits a rounding may fall the other way, and torchvision's resize rounds twice.
+    often = "Resize" in label(steps) or isinstance(steps[0], v1.RandomAdjustSharpness)
     assert difference.max() <= (1e-4 if steps[0] is TO_FLOATS else 1.01 / 255)
-    assert (difference > 1e-4).float().mean() < (0.35 if "Resize" in label(steps) else 0.05)
+    assert (difference > 1e-4).float().mean() < (0.35 if often else 0.05)
 
 
+@on_real_devices
 @pytest.mark.parametrize("steps", RANDOM, ids=label)
 def test_distributions(steps, device):
     images = pictures(1, SHAPE).expand(1500, -1, -1, -1)
@@ -173,7 +225,11 @@ def compiled_for(images, steps):
     return compile_lists(ImageKind(tuple(images.shape[1:]), images.dtype, images.device), steps)
 
 
-@pytest.mark.parametrize("steps", FIXED + RANDOM, ids=label)
+# v1's steps have the same kernels.
+ONE_OF_EACH = [s for s in FIXED + RANDOM if not type(s[-1]).__module__.endswith(V1_MODULES)]
+
+
+@pytest.mark.parametrize("steps", ONE_OF_EACH, ids=label)
 def test_a_pass_on_the_device_gives_the_cpus_batches_for_one_upload_and_no_wait(steps):
     images = pictures(24, SHAPE)
     on_device = images.to(second_device.DEVICE)
@@ -191,13 +247,37 @@ def test_a_pass_on_the_device_gives_the_cpus_batches_for_one_upload_and_no_wait(
     assert (difference > 1e-5).float().mean() < (0.2 if "Resize" in label(steps) else 1e-3)
 
 
-@pytest.mark.parametrize("steps", FIXED + RANDOM, ids=label)
+@pytest.mark.parametrize("steps", ONE_OF_EACH, ids=label)
 def test_blocks_change_nothing(steps, monkeypatch):
     images = pictures(23, SHAPE)
-    whole = by_kernels(steps, images)
+    compiled = compiled_for(images, steps)
+    whole = compiled(images)
     monkeypatch.setattr(blocks, "VALUES_PER_THREAD", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
-    assert torch.equal(by_kernels(steps, images), whole)
+    assert torch.equal(compiled(images), whole)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        *(v2.ColorJitter(0, (1.3, 1.3), 0.5, 0.5), v2.RandomAutocontrast(1), v2.RandomEqualize(1)),
+        *(v2.GaussianBlur(5, 1), v2.RandomAdjustSharpness(0.37, 1), v2.RandomGrayscale(1)),
+        v2.RandomResizedCrop(30, (1, 1), (1, 1), BICUBIC),
+    ],
+    ids=name_of,
+)
+@pytest.mark.parametrize("shape", [(1, 20, 20), (1, 3, 3)], ids=str)
+def test_grey_and_constant_images(step, shape):
+    images = pictures(4, shape)
+    images[0], images[1], images[2] = 0, 77, 255
+    assert (by_kernels([step], images) - by_torchvision([step], images)).abs().max() <= 1.01 / 255
+
+
+@pytest.mark.parametrize("step", [v2.Resize(5), v2.Normalize([0.5], [0.2])], ids=name_of)
+def test_an_order_that_changes_what_its_steps_get_runs_image_by_image(step):
+    pipeline = Pipeline([TO_FLOATS, v2.RandomOrder([step, v2.RandomHorizontalFlip()])])
+    pipeline(pictures(2, SHAPE))
+    assert "per image" in str(pipeline)
 
 
 def test_noise_is_normal_and_independent():
@@ -253,6 +333,21 @@ def test_fused_maps_equal_the_maps_one_by_one(steps, shape, as_floats):
         ([v2.RandomHorizontalFlip], "pass an instance"),
         (["flip"], "must be a transform"),
         ([AlternatingFlip()], "DataModule"),
+        ([v2.RandomSolarize(0.5)], "8-bit units"),
+        ([TO_FLOATS, v2.RandomSolarize(128)], "pixels are 0–1"),
+        ([v2.RandomPosterize(9)], "from 0 to 8"),
+        ([v2.RandomAdjustSharpness(-1)], "negative"),
+        ([v2.RandAugment(magnitude=31)], "from 0 to 30"),
+        ([v2.GaussianBlur(19)], "too wide"),
+        ([v2.ElasticTransform()], "too wide"),
+        *(
+            ([v2.Normalize([0.5], [0.2]), step], "would destroy")
+            for step in (
+                *(v2.RandomInvert(), v2.RandomEqualize(), v2.RandomAutocontrast(), v2.AugMix()),
+                *(v2.RandomSolarize(0.5), v2.RandomPosterize(4), v2.RandomAdjustSharpness(2)),
+                *(v2.RandAugment(), v1.AutoAugment(), v2.RandomOrder([v1.TrivialAugmentWide()])),
+            )
+        ),
     ],
 )
 def test_senseless_lists_name_their_cause(steps, cause):
