@@ -15,15 +15,12 @@ import torch.nn.functional as F
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch.utils.data import DataLoader, TensorDataset
 
+from whitelight.app.build.classifier import build_classifier
 from whitelight.app.build.data import build_data
-from whitelight.app.build.trainer import (
-    build_classifier,
-    build_trainer,
-    pick_precision,
-    quiet_libraries,
-)
-from whitelight.app.config.settings import compose
-from whitelight.app.training.train_and_test import run
+from whitelight.app.build.devices import pick_precision
+from whitelight.app.build.trainer import build_trainer, quiet_libraries
+from whitelight.app.config.composing import compose
+from whitelight.app.config.settings import Settings
 from whitelight.datamodules import ImageDataModule, sources
 from whitelight.models import Muon, networks
 
@@ -64,7 +61,7 @@ class WithKornia(LightningModule):
         return Muon((name, p) for name, p in self.network.named_parameters() if p.requires_grad)
 
 
-def _settings(device: torch.device, steps: int, *overrides: str) -> dict:
+def _settings(device: torch.device, steps: int, *overrides: str) -> Settings:
     """The defaults, at full image size throughout."""
     quiet = ["trainer.limit_val_batches=0", "trainer.enable_progress_bar=false", "resize=[]"]
     return compose(
@@ -72,7 +69,7 @@ def _settings(device: torch.device, steps: int, *overrides: str) -> dict:
     )
 
 
-def _our_step(settings: dict, source: sources.Source) -> float:
+def _our_step(settings: Settings, source: sources.Source) -> float:
     trainer = build_trainer(settings, None, [clock := StepClock()])
     trainer.fit(
         build_classifier(settings), datamodule=build_data(ImageDataModule, settings, source)
@@ -81,10 +78,10 @@ def _our_step(settings: dict, source: sources.Source) -> float:
 
 
 def _kornia_step(
-    settings: dict, source: sources.Source, precision: str, layout: torch.memory_format
+    settings: Settings, source: sources.Source, precision: str, layout: torch.memory_format
 ) -> float:
     train, clock = source.load().splits["train"], StepClock()
-    options = {key: settings["trainer"][key] for key in ("accelerator", "devices", "max_steps")}
+    options = {key: settings.trainer[key] for key in ("accelerator", "devices", "max_steps")}
     off = dict.fromkeys(
         ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
     )
@@ -95,7 +92,7 @@ def _kornia_step(
     return clock.seconds
 
 
-def _bare_step(settings: dict, source: sources.Source, device: torch.device) -> float:
+def _bare_step(settings: Settings, source: sources.Source, device: torch.device) -> float:
     """A loop over one ready batch, plus the time that our batches take by themselves."""
     data = build_data(ImageDataModule, settings, source)
     classifier, clock = build_classifier(settings), StepClock()
@@ -106,7 +103,7 @@ def _bare_step(settings: dict, source: sources.Source, device: torch.device) -> 
     network = classifier.network.to(device, memory_format=torch.channels_last)
     optimizer = classifier.configure_optimizers()
     half = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}.get(pick_precision(settings))
-    for _ in range(settings["trainer"]["max_steps"]):
+    for _ in range(settings.trainer["max_steps"]):
         with torch.autocast(device.type, half, enabled=half is not None):
             loss = F.cross_entropy(network(images), labels, label_smoothing=0.2)
         optimizer.zero_grad()
@@ -144,29 +141,58 @@ def formats(source: sources.Source, device: torch.device) -> Iterator[Row]:
         steps = 10 if device.type == "cpu" and model != "linear" else 100
         auto = _settings(device, steps, "memory_format=auto", *overrides)
         seconds, memory = with_peak(partial(_our_step, auto, source), device)
-        other = "contiguous" if auto["memory_format"] == "channels_last" else "channels_last"
+        other = "contiguous" if auto.memory_format == "channels_last" else "channels_last"
         peer = _our_step(_settings(device, steps, f"memory_format={other}", *overrides), source)
-        name = f"{model.split('=')[-1]}: {auto['memory_format']}"
+        name = f"{model.split('=')[-1]}: {auto.memory_format}"
         yield Row(name, seconds, other, peer, 1 / 1.05, memory)
 
 
+def _our_record(source: sources.Source, device: torch.device, cache: str) -> tuple[float, float]:
+    settings = compose(["experiment=cifar10_94", f"cache_dir={cache}"])
+    data = build_data(ImageDataModule, settings, source)
+    for split in ("train", "test"):  # puts the images on the device
+        next(data.batches(split, device, augment=False))
+    classifier, trainer = build_classifier(settings), build_trainer(settings)
+    trainer.limit_val_batches = 0
+
+    def train_and_test() -> None:
+        trainer.fit(classifier, datamodule=data)
+        trainer.test(classifier, datamodule=data, verbose=False)
+
+    return once(train_and_test), classifier.scores["test_accuracy_tta"]
+
+
+def _airbench_record(data: sources.Data) -> tuple[float, float]:
+    airbench, accuracies = import_module("airbench"), []
+    Path("cifar10").mkdir()
+    for name, split in data.splits.items():  # where airbench looks before it downloads
+        images = split.images.permute(0, 2, 3, 1).contiguous()
+        stored = {"images": images, "labels": split.labels, "classes": data.classes}
+        torch.save(stored, f"cifar10/{name}.pt")
+    recipe = airbench.lib_airbench94.hyp
+    options = {"batch_size": recipe["opt"]["batch_size"], "aug": recipe["aug"]}
+    train = airbench.CifarLoader("cifar10", altflip=True, **options)
+    load_test = partial(airbench.CifarLoader, "cifar10", train=False, batch_size=2000)
+    test = load_test()
+
+    def train_and_test() -> None:
+        network = airbench.train94(train, verbose=False)  # which then evaluates nothing
+        accuracies.append(airbench.evaluate(network, test, recipe["net"]["tta_level"]))
+
+    return once(train_and_test) - once(load_test), accuracies[0]  # train94 loads a copy itself
+
+
 def record(source: sources.Source, device: torch.device) -> Iterator[Row]:
-    """CIFAR-10 to 94%: the fit, training and the test, after loading and a warm-up run."""
+    """CIFAR-10 to 94%, after a warm-up run, with the images on the device and no file written.
+
+    Both sides build the network, fit its whitening layer, train, and test on six views.
+    """
     if device.type != "cuda":
         return
-    airbench, data = import_module("airbench"), source.load()
+    quiet_libraries()
     for _ in ("warm-up", "timed"):
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-            Path("cifar10").mkdir()
-            for name, split in data.splits.items():  # where airbench looks before it downloads
-                images = split.images.permute(0, 2, 3, 1).contiguous()
-                stored = {"images": images, "labels": split.labels, "classes": data.classes}
-                torch.save(stored, f"cifar10/{name}.pt")
-            recipe = airbench.lib_airbench94.hyp
-            options = {"batch_size": recipe["opt"]["batch_size"], "aug": recipe["aug"]}
-            loader = airbench.CifarLoader("cifar10", altflip=True, **options)
-            peer = once(partial(airbench.train94, loader, verbose=False))
-            settings = compose(["experiment=cifar10_94", "logger=none", f"cache_dir={scratch}"])
-            metrics = run(settings, Path(scratch), source)
-    work = f"`cifar10_94`, {metrics['test_accuracy_tta']:.2%}"
-    yield Row(work, metrics["seconds"], "airbench.train94", peer, 2)
+            peer, peer_accuracy = _airbench_record(source.load())
+            ours, accuracy = _our_record(source, device, scratch)
+    name = f"airbench.train94, {peer_accuracy:.2%}"
+    yield Row(f"`cifar10_94`, {accuracy:.2%}", ours, name, peer, 2)

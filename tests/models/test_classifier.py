@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 import second_device
 import torch
-from helpers import error, same_weights
+from helpers import error, same_weights, toy_source
 from lightning.pytorch import Callback, LightningDataModule, Trainer
 from lightning.pytorch.callbacks import EMAWeightAveraging
 from scipy.special import log_softmax
 from second_trainer import trainer_on
 from sklearn.metrics import recall_score, top_k_accuracy_score
+from torchvision.transforms import v2
 
+from whitelight.datamodules import ZCA, AlternatingFlip, ImageDataModule, Standardize
 from whitelight.models import AverageWeights, Classifier, networks
 
 CLASSES = 7
@@ -50,23 +52,44 @@ def wide_linear(shape, num_classes):
     return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(np.prod(shape), num_classes))
 
 
-class CountSteps(Callback):
-    def __init__(self):
-        self.steps = []
+class Count(Callback):
+    """What each step asks of the device, and what the last epoch does with its batches."""
+
+    def on_train_epoch_start(self, *_):
+        self.steps, self.at_start = [], second_device.counts.copy()
 
     def on_train_batch_start(self, *_):
         self.before = second_device.counts.copy()
 
     def on_train_batch_end(self, *_):
         self.steps.append(second_device.counts - self.before)
+        self.epoch = second_device.counts - self.at_start
 
 
 @pytest.mark.parametrize(("averaging", "launches"), [([], 148), ([AverageWeights(0.9)], 149)])
 def test_what_the_default_step_asks_of_a_device(averaging, launches):
-    classifier, counter = Classifier(networks.cnn, label_smoothing=0.2, resize=[0.75]), CountSteps()
-    fitting = trainer(second_device.DEVICE, callbacks=[*averaging, counter], limit_val_batches=0)
+    classifier, count = Classifier(networks.cnn, label_smoothing=0.2, resize=[0.75]), Count()
+    fitting = trainer(second_device.DEVICE, callbacks=[*averaging, count], limit_val_batches=0)
     fitting.fit(classifier, Given(*noise(4, side=32), batch_size=2))
-    assert counter.steps[1] == {"launches": launches}
+    assert count.steps[1] == {"launches": launches}
+
+
+def test_with_its_batch_a_step_takes_under_160_launches_and_no_wait():
+    """The network is narrow here, which changes no count."""
+    data = ImageDataModule(
+        toy_source(64, (1, 24, 24)),
+        augment=[AlternatingFlip(), v2.RandomCrop(24, 2, padding_mode="reflect")],
+        preprocess=[Standardize(), ZCA()],
+        batch_size=4,
+        val_size=0,
+    )
+    narrow, count = partial(networks.cnn, stem=4, widths=[8, 8, 8]), Count()
+    classifier = Classifier(narrow, label_smoothing=0.2, resize=[0.75])
+    options = {"max_epochs": 2, "limit_val_batches": 0, "callbacks": [AverageWeights(0.9), count]}
+    trainer(second_device.DEVICE, **options).fit(classifier, data)
+    assert count.steps == 16 * [{"launches": 149}]
+    assert count.epoch["launches"] / 16 < 160
+    assert (count.epoch["uploads"] / 16 <= 0.5, count.epoch["waits"]) == (True, 0)
 
 
 def test_training_on_a_device_gives_the_cpus_weights(device):
@@ -169,14 +192,14 @@ def test_test_float32_turns_off_tf32_and_autocast_for_the_test_alone(test_float3
     assert seen == [exact if test_float32 else ["high", "tf32", "tf32", torch.bfloat16]]
 
 
-def averaged_run(callback, data, *, resume=None, save=None):
+def averaged_run(callback, data, *, resume=None, save=None, device=CPU):
     class SaveFirstEpoch(Callback):
         def on_train_epoch_end(self, trainer, module):
             if save and trainer.current_epoch == 0:
                 trainer.save_checkpoint(save)
 
     classifier, callbacks = Classifier(SMALL_CNN), [deepcopy(callback), SaveFirstEpoch()]
-    fitting = trainer(max_epochs=3, accumulate_grad_batches=2, callbacks=callbacks)
+    fitting = trainer(device, max_epochs=3, accumulate_grad_batches=2, callbacks=callbacks)
     fitting.fit(classifier, data, ckpt_path=resume)
     floats = [w.flatten() for w in classifier.state_dict().values() if w.is_floating_point()]
     return torch.cat(floats), classifier.loss_curves
@@ -193,8 +216,8 @@ def test_averaging_equals_lightnings_and_resumes_its_checkpoints(tmp_path):
         assert error(found_curves["val"], curves["val"]) < 1e-6
 
 
-def test_averaging_resumes_exactly(tmp_path):
+def test_averaging_resumes_exactly(device, tmp_path):
     data, path = Given(*noise(64)), tmp_path / "ours.ckpt"
-    unbroken, _ = averaged_run(AverageWeights(0.8), data, save=path)
-    resumed, _ = averaged_run(AverageWeights(0.8), data, resume=path)
+    unbroken, _ = averaged_run(AverageWeights(0.8), data, save=path, device=device)
+    resumed, _ = averaged_run(AverageWeights(0.8), data, resume=path, device=device)
     assert torch.equal(resumed, unbroken)
