@@ -10,6 +10,7 @@ from whitelight.app.config.composing import explained
 from whitelight.app.config.hydra_setup import prepare_hydra
 from whitelight.app.config.overrides import for_hydra
 from whitelight.app.startup import as_a_command, import_quickly
+from whitelight.app.sweeps.grid import use_grid_sweeper
 
 
 @hydra.main(config_path="conf", config_name="train", version_base="1.3")
@@ -25,6 +26,7 @@ def main() -> None:
     with as_a_command(), explained():
         sys.argv[1:] = for_hydra(sys.argv[1:])
         prepare_hydra()
+        use_grid_sweeper()
         train()
 
 

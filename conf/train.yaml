@@ -19,9 +19,9 @@ hydra:
   job:
     name: train
   run:
-    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
+    dir: outputs/${slurm_folder:${job_folder:${hydra.job.override_dirname}},${now:%Y-%m-%d}/${now:%H-%M-%S.%f}}
   sweep:
-    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S}
+    dir: multirun/${slurm_folder:'',${now:%Y-%m-%d}/${now:%H-%M-%S}}
     subdir: ${job_folder:${hydra.job.override_dirname}}
   callbacks:
     report:
@@ -30,6 +30,10 @@ hydra:
     formatters:
       simple:
         format: "%(message)s"
+    handlers:
+      file:
+        encoding: utf-8
+        errors: backslashreplace
     root:
       level: WARNING
     loggers:

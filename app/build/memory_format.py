@@ -12,9 +12,10 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor, nn
 
-from whitelight.datamodules.ops.devices import MEMORY_FORMATS, in_format
+from whitelight.datamodules.ops import MEMORY_FORMATS, in_format
 
 from ..config.settings import Settings
+from .devices import usable_formats
 
 log = logging.getLogger("whitelight")
 
@@ -45,6 +46,7 @@ def time_formats(network: nn.Module, images: Tensor, precision: Precision) -> Ti
             in_format(images.detach(), layout).requires_grad_(images.requires_grad),
         )
         for name, layout in MEMORY_FORMATS.items()
+        if name in usable_formats(images.device)
     }
     device, times = images.device, {name: list[float]() for name in trials}
     with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
@@ -68,7 +70,7 @@ def time_layers(network: nn.Module, images: Tensor, precision: Precision) -> dic
         network(images)
     for hook in hooks:
         hook.remove()
-    kinds: dict[str, Timings] = defaultdict(lambda: dict.fromkeys(MEMORY_FORMATS, 0.0))
+    kinds: dict[str, Timings] = defaultdict(lambda: defaultdict(float))
     for layer, inputs in calls:
         if inputs.ndim == 4:
             if hasattr(layer, "inplace"):
@@ -94,7 +96,10 @@ class ChooseFormat(Callback):
     def setup(self, trainer: Trainer, module: Any, stage: str) -> None:
         data = trainer.datamodule  # type: ignore[attr-defined]
         module.configure_model()
-        if self.settings.memory_format == "auto":
+        usable = usable_formats(trainer.strategy.root_device)
+        if len(usable) == 1:
+            self.settings.memory_format = usable[0]
+        elif self.settings.memory_format == "auto":
             fastest = self._fastest(trainer, module.network, data) if trainer.is_global_zero else ""
             self.settings.memory_format = trainer.strategy.broadcast(fastest)
         data.memory_format = MEMORY_FORMATS[self.settings.memory_format]

@@ -26,7 +26,6 @@ COMMON_HELP = {
     "cache_dir": "by default WHITELIGHT_CACHE, or the user's cache",
 }
 NOT_YET_DECLARED = {
-    "preview": (".png", ".pdf", ".svg"),
     "export_stats": (".safetensors", ".npz", ".mat"),
 }
 

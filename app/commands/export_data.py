@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from whitelight.datamodules.loading.server import BatchServer
+from whitelight.datamodules.loading import BatchServer
 from whitelight.datamodules.sources import EXPORT_VERSION
 from whitelight.datamodules.storage import written_whole
 
@@ -20,9 +20,7 @@ def write_data(data: BatchServer, out: Path) -> None:
     """An `.npz` is a zip of `.npy` files, so the images can go into it batch by batch."""
     small = {
         "whitelight_format": np.array(EXPORT_VERSION),
-        "preprocessed": np.array(
-            bool(data.transforms.preprocess) or data.source.load().preprocessed
-        ),
+        "preprocessed": np.array(bool(data.preprocess) or data.source.load().preprocessed),
         "classes": np.array(data.classes, dtype=str),
     }
     with written_whole(out) as partial, zipfile.ZipFile(partial, "w") as archive:

@@ -19,6 +19,7 @@ from omegaconf.errors import (
 )
 
 from .hydra_setup import prepare_hydra
+from .model_defaults import suit_model
 from .overrides import for_hydra, keys_of
 from .settings import NAMED_LISTS, TRAINER_LIMITS, Settings
 
@@ -40,7 +41,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Settings:
         OmegaConf.merge(Settings, values)  # an override with a plus has passed Hydra's check
     settings = Settings.from_dict(values)
     settings.trainer = {key: value for key, value in settings.trainer.items() if value is not None}
-    if max(settings.trainer.get(key, -1) for key in TRAINER_LIMITS) < 0:
+    if all(settings.trainer.get(key, -1) == -1 for key in TRAINER_LIMITS):
         raise ValueError(
             "trainer.max_epochs or trainer.max_steps must end the run, for the schedule."
         )
@@ -55,6 +56,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Settings:
     for key in settings.data.keys() & {"root", "path", "images"}:
         if (path := settings.data[key]) is not None:  # a run's folder must work from anywhere
             settings.data[key] = to_absolute_path(str(Path(str(path)).expanduser()))
+    suit_model(settings, overrides)
     return settings
 
 

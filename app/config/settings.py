@@ -91,6 +91,8 @@ class Settings:
     """On each rank. With `auto` it follows the number of training images."""
     drop_last: bool = False
     """Leave out an epoch's short last batch."""
+    num_workers: int | None = None
+    """Processes for steps that run image by image. By default, as many as torch has threads."""
 
     augment: Group = field(default_factory=dict)
     """Steps for the training batches."""
@@ -144,6 +146,8 @@ class Settings:
             _require(key, getattr(self, key) in choices, f"one of {names}", getattr(self, key))
         for key in ("label_smoothing", "average_weights"):
             _require(key, 0 <= getattr(self, key) < 1, "from 0 to below 1", getattr(self, key))
+        sized = self.batch_size == "auto" or isinstance(self.batch_size, int)
+        _require("batch_size", sized, "an integer, or auto", self.batch_size)
         scales = all(0 < scale <= 1 for scale in self.resize)
         _require("resize", scales, "a list of scales above 0 and up to 1", self.resize)
         _require("checkpoint_steps", self.checkpoint_steps > 0, "1 or more", self.checkpoint_steps)
@@ -152,8 +156,8 @@ class Settings:
                 positive = type(value) in (int, float) and 0 < value < math.inf
                 _require(f"optimizer.{key}", positive, "a positive number", value)
         for key in self.trainer.keys() & {*TRAINER_LIMITS, *TRAINER_COUNTS}:
-            value, unlimited = self.trainer[key], [-1] * (key in TRAINER_LIMITS)
-            valid = value in (None, *unlimited) or (type(value) is int and value > 0)
+            value, words = self.trainer[key], {"max_epochs": (-1, "auto"), "max_steps": (-1,)}
+            valid = value in (None, *words.get(key, ())) or (type(value) is int and value > 0)
             _require(f"trainer.{key}", valid, "an integer, 1 or more", value)
 
     def __getitem__(self, key: str) -> Any:

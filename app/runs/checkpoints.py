@@ -12,9 +12,9 @@ from whitelight import datamodules
 from whitelight.datamodules.storage import check_format_version
 
 from ..config.settings import Settings
+from .folder import RunFolder
 
 FORMAT_VERSION = 2
-LAST = Path("checkpoints", "last.ckpt")
 # A stored config names classes to build. Unless the user trusts it, a name must lie in one of these
 # packages, since finding it runs an import. And what it leads to must be defined in one of the
 # modules beside that package, since a module also holds whatever it has imported.
@@ -24,29 +24,32 @@ HARMLESS = {
     "torchvision.transforms.": ("",),
     "torch.optim.": ("",),
     "lightning.pytorch.loggers.": ("csv_logs", "tensorboard"),
+    "lightning.pytorch.callbacks.": ("early_stopping", "lr_monitor"),
 }
 
 Checkpoint = dict[str, Any]
 
 
-def find_checkpoint(run: str | Path) -> Path:
-    """`run` is a checkpoint, or a run's folder."""
+def last_checkpoint(run: str | Path) -> Path:
+    """The checkpoint `run`, or the last one of the run in that folder."""
     run = Path(run).expanduser()
-    path = run / LAST if run.is_dir() else run
+    path = RunFolder(run).last if run.is_dir() else run
     if not path.is_file():
         raise ValueError(f"There is no checkpoint at {path}.")
     return path
 
 
 def read_checkpoint(run: str | Path) -> Checkpoint:
-    path = find_checkpoint(run)
+    """The checkpoint `run`, or the one that the run in that folder was tested with."""
+    run = Path(run).expanduser()
+    path = last_checkpoint(RunFolder(run).tested_checkpoint() if run.is_dir() else run)
     try:
         checkpoint: Checkpoint = torch.load(path, "cpu", weights_only=True)
         version = checkpoint["whitelight"]["version"]
     except Exception as error:  # zipfile, pickle and torch have many kinds
         raise ValueError(
             f"{path} is damaged, or not a checkpoint of whitelight's. "
-            f"Give a run's folder, or its {LAST}."
+            "Give a run's folder, or a file of its checkpoints/."
         ) from error
     check_format_version(path, version, FORMAT_VERSION)
     return checkpoint

@@ -7,9 +7,13 @@ from typing import Any
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
+from ..build.cluster import is_first_rank
+
 
 class ReportSweep(Callback):
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
+        if not is_first_rank():
+            return
         from .report import write_report  # noqa: PLC0415  (keeps --help quick)
 
         folder = Path(config.hydra.sweep.dir)

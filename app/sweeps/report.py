@@ -13,18 +13,21 @@ from tabulate import tabulate
 
 from whitelight.datamodules.storage import write_text, written_whole
 
+from ..startup import printable
 from .plots import plot_sweep
 from .results import Estimate, Variant, read_variants
 
 SPLITS = {"val": "validation", "test": "test"}
 
 
-def _verdict(setting: Variant, first: Variant, metric: str) -> str:
-    if not setting.finished:
+def _verdict(variant: Variant, first: Variant, metric: str) -> str:
+    if not variant.finished:
         return "no result"
-    if setting is first:
+    if variant is first:
         return "baseline"
-    difference = setting.difference(first, metric)
+    if variant.read_other_data_than(first):
+        return "other data than the baseline's"
+    difference = variant.difference(first, metric)
     if difference.count < 2:
         return "too few seeds to tell from noise"
     if abs(difference.mean) <= difference.interval:
@@ -32,8 +35,8 @@ def _verdict(setting: Variant, first: Variant, metric: str) -> str:
     return "better" if difference.mean > 0 else "worse"
 
 
-def _problems(setting: Variant) -> str:
-    return ", ".join(f"{n} {kind}" for kind, n in Counter(p[0] for p in setting.problems).items())
+def _problems(variant: Variant) -> str:
+    return ", ".join(f"{n} {kind}" for kind, n in Counter(p[0] for p in variant.problems).items())
 
 
 def _percent(estimate: Estimate, sign: str = "") -> str:
@@ -43,29 +46,29 @@ def _percent(estimate: Estimate, sign: str = "") -> str:
     return f"{100 * estimate.mean:{sign}.2f}{interval}"
 
 
-def _readable_row(setting: Variant, first: Variant, splits: list[str]) -> dict[str, str]:
-    row = {"setting": setting.label, "seeds": str(len(setting.finished))}
+def _readable_row(variant: Variant, first: Variant, splits: list[str], unit: str) -> dict[str, str]:
+    row = {"setting": variant.label, unit: str(len(variant.finished))}
     for split in splits:
-        difference = setting.difference(first, f"{split}_accuracy")
-        row[f"{SPLITS[split]} %"] = _percent(setting.estimate(f"{split}_accuracy"))
-        row[f"Δ {SPLITS[split]}"] = "" if setting is first else _percent(difference, "+")
-    row["seconds"] = f"{setting.estimate('seconds').mean:.1f}" if setting.finished else ""
-    verdict = _verdict(setting, first, f"{splits[0]}_accuracy")
-    return row | {"verdict": "; ".join(filter(None, [verdict, _problems(setting)]))}
+        difference = variant.difference(first, f"{split}_accuracy")
+        row[f"{SPLITS[split]} %"] = _percent(variant.estimate(f"{split}_accuracy"))
+        row[f"Δ {SPLITS[split]}"] = "" if variant is first else _percent(difference, "+")
+    row["seconds"] = f"{variant.estimate('seconds').mean:.1f}" if variant.finished else ""
+    verdict = _verdict(variant, first, f"{splits[0]}_accuracy")
+    return row | {"verdict": "; ".join(filter(None, [verdict, _problems(variant)]))}
 
 
-def _csv_row(setting: Variant, first: Variant, splits: list[str]) -> dict[str, Any]:
+def _csv_row(variant: Variant, first: Variant, splits: list[str]) -> dict[str, Any]:
     # A spreadsheet would run a cell that starts like a formula.
-    label = re.sub(r"^(?=[=+\-@\t\r])", "'", setting.label)
-    row: dict[str, Any] = {"setting": label, "count": len(setting.finished)}
+    label = re.sub(r"^(?=[=+\-@\t\r])", "'", variant.label)
+    row: dict[str, Any] = {"setting": label, "count": len(variant.finished)}
     for metric in ("val_accuracy", "test_accuracy"):
-        estimates = {"": setting.estimate(metric), "_difference": setting.difference(first, metric)}
+        estimates = {"": variant.estimate(metric), "_difference": variant.difference(first, metric)}
         for suffix, estimate in estimates.items():
             row |= {metric + suffix: estimate.mean, f"{metric}{suffix}_ci95": estimate.interval}
-    row |= {"seconds": setting.estimate("seconds").mean}
+    row |= {"seconds": variant.estimate("seconds").mean}
     row |= {
-        "verdict": _verdict(setting, first, f"{splits[0]}_accuracy"),
-        "problems": _problems(setting),
+        "verdict": _verdict(variant, first, f"{splits[0]}_accuracy"),
+        "problems": _problems(variant),
     }
     return {key: "" if isinstance(v, float) and math.isnan(v) else v for key, v in row.items()}
 
@@ -76,34 +79,44 @@ def _as_markdown_text(text: str) -> str:
 
 
 def write_report(folders: Sequence[Path], output: Path) -> bool:
-    """Print the table and write the three files. Returns whether every job has finished."""
-    settings = read_variants(folders)
-    first = next((setting for setting in settings if setting.finished), settings[0])
-    splits = [s for s in SPLITS if any(x.values(f"{s}_accuracy") for x in settings)] or ["val"]
+    """Write the three files, then print the table. Returns whether every job has finished."""
+    variants = read_variants(folders)
+    first = next((variant for variant in variants if variant.finished), variants[0])
+    splits = [s for s in SPLITS if any(x.values(f"{s}_accuracy") for x in variants)] or ["val"]
     # Never on test accuracy: choosing by it would flatter it.
     ranked = sorted(
-        settings, key=lambda s: -s.estimate("val_accuracy").mean if s.values("val_accuracy") else 1
+        variants, key=lambda s: -s.estimate("val_accuracy").mean if s.values("val_accuracy") else 1
     )
     order = (
         "Ranked on validation accuracy" if "val" in splits else "Not ranked: no validation split"
     )
-    notes = [f"{order}. ± is a 95% interval over seeds; Δ is against the baseline, paired by seed."]
-    notes += [f"{kind}: {path.name}: {why}" for s in settings for kind, path, why in s.problems]
+    folded = any(fold is not None for variant in variants for _, fold in variant.finished)
+    unit, repeat = ("runs", "seed and fold") if folded else ("seeds", "seed")
+    notes = [
+        f"{order}. ± is a 95% interval over {unit}; Δ is against the baseline, paired by {repeat}."
+    ]
+    if changed := [v.label for v in variants if v.read_other_data_than(first)]:
+        notes.append(
+            f"The data changed between the baseline and {'; '.join(changed)}. "
+            "Run the sweep again, with all its settings, to compare them."
+        )
+    problems = [problem for variant in variants for problem in variant.problems]
+    notes += [printable(f"{kind}: {path.name}: {why}") for kind, path, why in problems]
 
-    rows = [_readable_row(setting, first, splits) for setting in ranked]
-    print("", tabulate(rows, "keys", disable_numparse=True), "", *notes, sep="\n")
+    rows = [_readable_row(variant, first, splits, unit) for variant in ranked]
     escaped = [{key: _as_markdown_text(cell) for key, cell in row.items()} for row in rows]
     parts = [
         tabulate(escaped, "keys", "github", disable_numparse=True),
         *map(_as_markdown_text, notes),
     ]
     write_text(output / "summary.md", "\n\n".join([*parts, "![The plot](summary.png)\n"]))
-    records, table = [_csv_row(setting, first, splits) for setting in ranked], io.StringIO()
+    records, table = [_csv_row(variant, first, splits) for variant in ranked], io.StringIO()
     writer = csv.DictWriter(table, records[0])
     writer.writeheader()
     writer.writerows(records)
     write_text(output / "summary.csv", table.getvalue())
     with written_whole(output / "summary.png") as partial:
-        plot_sweep(settings, splits[0]).savefig(partial, dpi=150)
+        plot_sweep(variants, splits[0]).savefig(partial, dpi=150)
+    print("", tabulate(rows, "keys", disable_numparse=True), "", *notes, sep="\n")
     print(f"The report is in {output}")
-    return not any(setting.problems for setting in settings)
+    return not any(variant.problems for variant in variants)

@@ -1,23 +1,26 @@
-"""A sweep's jobs, read from their folders and pooled by setting."""
+"""A sweep's jobs, read from their folders and pooled into variants."""
 
 import json
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import yaml
 from scipy.special import stdtrit
 
-# They say where files are or what is shown, and change no result.
-INCIDENTAL = ("seed", "data_dir", "cache_dir", "resume")
+from ..runs.folder import LOCATIONS, Job, Metrics, RunFolder
+from ..startup import printable
+
+POOLED = ("seed", "fold")  # jobs that differ only in these are repeats of one variant
+
+Repeat = tuple[int, int | None]  # the seed and the fold
 
 
 @dataclass
 class Estimate:
-    """A mean over seeds, and the half-width of its 95% interval (Student's t; NaN for one seed)."""
+    """A mean over repeats, and the half-width of its 95% interval (Student's t; NaN for one)."""
 
     count: int
     mean: float
@@ -36,63 +39,73 @@ class Estimate:
 
 @dataclass
 class Variant:
-    """The jobs that differ only in their seed."""
+    """The jobs that differ only in their seed and their fold, and that read the same data."""
 
     overrides: dict[str, str]
-    finished: dict[int, dict[str, Any]] = field(default_factory=dict)  # the metrics, by seed
+    fingerprints: dict[str, str]
+    finished: dict[Repeat, Metrics] = field(default_factory=dict)
     problems: list[tuple[str, Path, str]] = field(default_factory=list)  # kind, folder, message
     label: str = ""
 
-    def values(self, metric: str) -> dict[int, float]:
-        return {
-            seed: metrics[metric] for seed, metrics in self.finished.items() if metric in metrics
-        }
+    def values(self, metric: str) -> dict[Repeat, float]:
+        return {key: metrics[metric] for key, metrics in self.finished.items() if metric in metrics}
 
     def estimate(self, metric: str) -> Estimate:
         return Estimate.of(self.values(metric).values())
 
     def difference(self, other: "Variant", metric: str) -> Estimate:
-        """Paired by seed, which removes the noise that both share."""
+        """Paired by seed and fold, which removes the noise that both share."""
         ours, theirs = self.values(metric), other.values(metric)
-        return Estimate.of(ours[seed] - theirs[seed] for seed in ours.keys() & theirs.keys())
+        pairs = [] if self.read_other_data_than(other) else [key for key in ours if key in theirs]
+        return Estimate.of(ours[key] - theirs[key] for key in pairs)
+
+    def read_other_data_than(self, other: "Variant") -> bool:
+        """Whether an input that both have named had other contents."""
+        shared = self.fingerprints.keys() & other.fingerprints.keys()
+        return any(self.fingerprints[name] != other.fingerprints[name] for name in shared)
 
 
-def read_variants(folders: Sequence[Path]) -> list[Variant]:
-    """The settings in the order in which they were started."""
-    jobs = {
-        path.parent: json.loads(path.read_bytes()) for f in folders for path in f.rglob("job.json")
-    }
+def read_variants(roots: Sequence[Path]) -> list[Variant]:
+    """In the order in which they were started."""
+    folders = {folder.path.resolve(): folder for r in roots for folder in RunFolder.all_under(r)}
+    jobs = [(job, folder) for folder in folders.values() if (job := folder.job())]
     if not jobs:
-        raise ValueError(f"There are no runs in {', '.join(map(str, folders))}.")
-    settings: dict[str, Variant] = {}
-    for folder, job in sorted(jobs.items(), key=lambda item: item[1]["order"]):
-        pairs = (override.partition("=") for override in job["overrides"])
-        overrides = {key.lstrip("+"): value for key, _, value in pairs if key not in INCIDENTAL}
-        config_file, metrics_file = folder / "config.yaml", folder / "metrics.json"
-        config = yaml.safe_load(config_file.read_bytes()) if config_file.exists() else overrides
-        key = json.dumps({name: value for name, value in config.items() if name not in INCIDENTAL})
-        setting = settings.setdefault(key, Variant(overrides))
-        if metrics_file.exists():
-            setting.finished[config["seed"]] = json.loads(metrics_file.read_bytes())
-        elif "error" in job:
-            kind = "diverged" if "Training diverged" in job["error"] else "failed"
-            setting.problems.append((kind, folder, job["error"]))
+        raise ValueError(f"There are no runs in {', '.join(map(str, roots))}.")
+    variants: dict[str, Variant] = {}
+    for job, folder in sorted(jobs, key=lambda pair: pair[0].order):
+        overrides = _own_overrides(job)
+        config = {k: v for k, v in job.config.items() if k not in (*POOLED, *LOCATIONS)}
+        key = json.dumps([config or overrides, job.config.get("fold") is None, job.fingerprints])
+        variant = variants.setdefault(key, Variant(overrides, job.fingerprints))
+        if (metrics := folder.metrics()) is not None:
+            variant.finished[job.config["seed"], job.config.get("fold")] = metrics
+        elif job.error is not None:
+            kind = "diverged" if "Training diverged" in job.error else "failed"
+            variant.problems.append((kind, folder.path, job.error))
         else:
-            setting.problems.append(("unfinished", folder, "it is running, or was killed"))
-    _label(list(settings.values()))
-    return list(settings.values())
+            variant.problems.append(("unfinished", folder.path, "it is running, or was stopped"))
+    _label(list(variants.values()))
+    return list(variants.values())
 
 
-def swept_keys(settings: Sequence[Variant]) -> list[str]:
-    keys = dict.fromkeys(key for setting in settings for key in setting.overrides)
-    return [key for key in keys if len({setting.overrides.get(key) for setting in settings}) > 1]
+def _own_overrides(job: Job) -> dict[str, str]:
+    """Those that all repeats of a variant share."""
+    pairs = (printable(override).lstrip("+").partition("=") for override in job.overrides)
+    overrides = {key: value for key, _, value in pairs if key not in (*POOLED, *LOCATIONS)}
+    folded = job.config.get("fold") is not None
+    return overrides | ({"folds": str(job.config["folds"])} if folded else {})
 
 
-def _label(settings: Sequence[Variant]) -> None:
-    keys, taken = swept_keys(settings), []
-    for setting in settings:
-        words = [f"{key}={setting.overrides[key]}" for key in keys if key in setting.overrides]
+def swept_keys(variants: Sequence[Variant]) -> list[str]:
+    keys = dict.fromkeys(key for variant in variants for key in variant.overrides)
+    return [key for key in keys if len({variant.overrides.get(key) for variant in variants}) > 1]
+
+
+def _label(variants: Sequence[Variant]) -> None:
+    keys, taken = swept_keys(variants), Counter[str]()
+    for variant in variants:
+        words = [f"{key}={variant.overrides[key]}" for key in keys if key in variant.overrides]
         label = " ".join(words) or "as given"
-        taken.append(label)
-        # Equal overrides are two settings when a config file changed between them.
-        setting.label = label if taken.count(label) == 1 else f"{label} ({taken.count(label)})"
+        taken[label] += 1
+        # Equal overrides are two variants when a config file or the data changed between them.
+        variant.label = label if taken[label] == 1 else f"{label} ({taken[label]})"

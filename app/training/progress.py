@@ -1,6 +1,7 @@
-"""One progress bar for the whole run, a line for each epoch, and the learning curve."""
+"""One progress bar for the whole run, a line for each epoch, the learning curve and the time."""
 
 import sys
+import time
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
@@ -12,6 +13,11 @@ class Progress(Callback):
         self.visible = visible
         self.curve: list[list[float]] = []  # pairs of epochs done and validation accuracy
         self.validated_step = -1
+        self.started = time.perf_counter()
+
+    def seconds(self) -> float:
+        """With those that a resumed run had taken up to its checkpoint."""
+        return time.perf_counter() - self.started
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self.visible &= trainer.is_global_zero
@@ -28,7 +34,9 @@ class Progress(Callback):
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         if trainer.state.fn == "fit" and not trainer.sanity_checking:
-            self.validated_step, accuracy = trainer.global_step, module.scores["val_accuracy"]
+            self.validated_step, accuracy = trainer.global_step, module.scores.get("val_accuracy")
+            if accuracy is None:  # the images have no labels
+                return
             self.curve.append([trainer.current_epoch + 1, accuracy])
             if self.visible:
                 line = f"epoch {trainer.current_epoch + 1:>3}   validation accuracy {accuracy:.2%}"
@@ -42,7 +50,8 @@ class Progress(Callback):
             self.bar.close()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"curve": self.curve}
+        return {"curve": self.curve, "seconds": self.seconds()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.curve = state_dict["curve"]
+        self.started -= state_dict.get("seconds", 0)

@@ -2,6 +2,7 @@
 max_epochs: 14
 accelerator: auto
 devices: 1
+num_nodes: 1
 precision: auto # mixed where the device is faster in it, else 32-true
 num_sanity_val_steps: 0
 log_every_n_steps: 0
@@ -9,7 +10,6 @@ enable_model_summary: false
 
 # These keep Lightning's defaults.
 max_steps: null
-num_nodes: null
 strategy: null
 deterministic: null
 benchmark: null # on, unless deterministic

@@ -2,18 +2,20 @@
 
 import shutil
 import signal
-import subprocess
-import time
-from functools import partial
 
 import pytest
 import torch
+from app_callbacks import interfere
+from forking import Forked
 from helpers import read_metrics, run, same_weights, train, train_command, weights
 
+from whitelight.app.runs.folder import RunFolder
+
 RUN = [
-    *("data=digits", "augment=rotate_flip_crop", "batch_size=32", "trainer.max_epochs=3"),
+    *("data=digits", "augment=rotate_flip_crop", "batch_size=64", "trainer.max_epochs=3"),
     *("model=wide_resnet", "model.depth=10", "model.widen=1", "model.dropout=0.2"),
     *("average_weights=0.9", "checkpoint_steps=7", "trainer.deterministic=true"),
+    "trainer.accelerator=cpu",
 ]
 
 
@@ -31,30 +33,23 @@ def saved_step(folder):
 
 
 @pytest.mark.parametrize(
-    ("kill", "after", "overrides"),
+    ("kill", "step", "overrides"),
     [
-        (signal.SIGKILL, 7, []),
-        (signal.SIGTERM, 49, RUN),
-        (signal.SIGINT, 41, [*RUN, "checkpoint_steps=999"]),  # from the end of an epoch
+        (signal.SIGKILL, 9, []),
+        (signal.SIGTERM, 30, RUN),
+        (signal.SIGINT, 30, [*RUN, "checkpoint_steps=999"]),  # from the end of an epoch
     ],
     ids=["SIGKILL", "SIGTERM", "SIGINT"],
 )
-def test_a_killed_run_resumes_to_the_same_weights(kill, after, overrides, unbroken, tmp_path):
+def test_a_killed_run_resumes_to_the_same_weights(kill, step, overrides, unbroken, tmp_path):
     cache = f"cache_dir={tmp_path}/cache"
-    command = train_command(tmp_path / "killed", *(overrides or RUN), cache)
-    # A shell starts background jobs with SIGINT ignored, and their children inherit that.
-    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(command, preexec_fn=interruptible) as process:  # noqa: PLW1509
-        while saved_step(tmp_path / "killed") < after:  # it must load whole at all times
-            assert process.poll() is None
-            time.sleep(0.05)
-        process.send_signal(kill)
-    assert process.returncode != 0
+    words = ["hydra.run.dir=killed", *(overrides or RUN), cache, interfere(step)]
+    assert Forked(tmp_path, *words, SEND_SIGNAL=str(kill.value)).wait() != 0
+    assert RunFolder(tmp_path / "killed").state() == "started"
     assert saved_step(tmp_path / "killed") < saved_step(unbroken)
     shutil.rmtree(tmp_path / "cache")
-    metrics = train(
-        tmp_path / "resumed", *overrides, cache, f"resume={tmp_path}/killed/checkpoints/last.ckpt"
-    )
+    resume = f"resume={tmp_path}/killed/checkpoints/last.ckpt"
+    metrics = train(tmp_path / "resumed", *overrides, cache, "callbacks=none", resume)
     torch.use_deterministic_algorithms(False)
     assert same_weights(weights(tmp_path / "resumed"), weights(unbroken))
     for key in ("test_accuracy", "val_curve"):
@@ -96,8 +91,10 @@ def test_resuming_a_finished_run_changes_nothing(unbroken, tmp_path):
         ("preprocess=standardize", r"\[Standardize, ZCA\]"),
         ("augment.rotate.degrees=5", "RandomRotation degrees"),
         ("val_size=0.2", "val_size"),
-        ("optimizer.lr=0.5", "optimizer lr"),
-        ("model.widen=2", "model widen was 1"),
+        ("optimizer.lr=0.5", "optimizer.lr was"),
+        ("model.widen=2", "model.widen was 1"),
+        ("trainer.devices=2", "the number of devices was 1, and is 2"),
+        ("trainer.accumulate_grad_batches=2", "accumulate_grad_batches was 1"),
     ],
 )
 def test_resuming_with_other_settings_names_the_difference(

@@ -1,14 +1,21 @@
 import csv
 import json
-import sys
+import signal
+from importlib.util import find_spec
+from itertools import product
 
+import numpy as np
 import pytest
 import scipy.stats
 import yaml
-from helpers import ROOT, TINY, run, train
+from app_callbacks import interfere
+from forking import Forked
+from helpers import TINY, same_weights, train, weights
 from PIL import Image
 
 from whitelight.app.cli import main
+from whitelight.app.config.composing import compose
+from whitelight.app.runs.folder import Job, RunFolder
 from whitelight.app.sweeps.plots import plot_sweep
 from whitelight.app.sweeps.results import read_variants
 
@@ -72,6 +79,18 @@ def test_users_text_stays_text(tmp_path):
     assert r"a\|b &lt;i> \*c\*" in (tmp_path / "summary.md").read_text("utf-8")
 
 
+def test_names_stay_text_in_the_plot_and_in_the_terminal(tmp_path, capsys):
+    names = [r"_a$\nosuch{$", "b\x1b[2J\nc"]
+    for number, (name, value) in enumerate(product(names, (1, 2))):
+        folder, overrides = RunFolder(tmp_path / str(number)), [name + "=1", rf"$\x{{$={value}"]
+        folder.start(Job(overrides, config={"seed": 0, "number": number}))
+        folder.finish({"val_accuracy": 0.5, "seconds": 1, "val_curve": [[1, 0.4], [2, 0.5]]})
+    main(["report", str(tmp_path)])
+    assert r"b\x1b[2J\nc=1" in capsys.readouterr().out
+    legend = plot_sweep(read_variants([tmp_path]), "val").axes[0].get_legend()
+    assert [text.get_text() for text in legend.texts] == [names[0] + "=1", r"b\x1b[2J\nc=1"]
+
+
 def test_eps_gets_a_log_axis_and_categories_get_points(tmp_path):
     for key, values in {"zca.eps": ["1e-3", "0.1"], "way": ["a", "b"]}.items():
         (tmp_path / key).mkdir()
@@ -102,41 +121,128 @@ def test_failed_and_diverged_jobs_cost_the_others_nothing(tmp_path):
     ]  # fmt: skip
 
 
-@pytest.mark.parametrize(
-    ("plugin", "options"),
-    [
-        ("joblib_launcher", ["hydra/launcher=parallel", "preprocess.zca.eps=0.1,1"]),
-        ("submitit_launcher", ["hydra/launcher=submitit_local", "preprocess.zca.eps=0.1,1"]),
-        (
-            "optuna_sweeper",
-            [
-                "hydra/sweeper=search",
-                "hydra.sweeper.n_trials=2",
-                "preprocess.zca.eps=tag(log,interval(1e-5,1))",
-            ],
-        ),
-    ],
-)
-def test_hydras_plugins(plugin, options, tmp_path):
-    pytest.importorskip(f"hydra_plugins.hydra_{plugin}")
-    run([sys.executable, ROOT / "train.py", "-m", f"hydra.sweep.dir={tmp_path}", *QUICK, *options])
+def test_a_search_maximizes_the_validation_accuracy(tmp_path):
+    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
+    search = ["hydra/sweeper=search", "hydra.sweeper.n_trials=2"]
+    train(tmp_path, *QUICK, *search, "preprocess.zca.eps=tag(log,interval(1e-5,1))", sweep=True)
     accuracies = [float(row["val_accuracy"]) for row in summary(tmp_path).values()]
-    assert len(accuracies) == 2
-    if plugin == "optuna_sweeper":
-        assert yaml.safe_load((tmp_path / "optimization_results.yaml").read_text())[
-            "best_value"
-        ] == max(accuracies)
+    found = yaml.safe_load((tmp_path / "optimization_results.yaml").read_text())
+    assert (len(accuracies), found["best_value"]) == (2, max(accuracies))
 
 
-def test_the_slurm_config_composes():
-    pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
-    command = [
-        sys.executable,
-        ROOT / "train.py",
-        "hydra/launcher=slurm",
-        "--cfg",
-        "hydra",
-        "-p",
-        "hydra.launcher",
-    ]
-    assert yaml.safe_load(run(command).stdout)["_target_"].endswith("SlurmLauncher")
+def test_a_baseline_runs_once_beside_a_grid(tmp_path):
+    grid = ["preprocess=standardize,zca", "preprocess.zca.eps=0.01,0.1", "seed=0,1"]
+    train(tmp_path, *QUICK, *grid, sweep=True)
+    assert {name: row["count"] for name, row in summary(tmp_path).items()} == {
+        "preprocess=standardize": "2",
+        "preprocess=zca preprocess.zca.eps=0.01": "2",
+        "preprocess=zca preprocess.zca.eps=0.1": "2",
+    }
+    axes = plot_sweep(read_variants([tmp_path]), "val").axes[0]
+    labels = [text.get_text() for text in axes.get_legend().texts]
+    assert (axes.get_xscale(), labels) == ("log", ["preprocess=zca", "preprocess=standardize"])
+
+
+def test_one_value_applies_to_the_jobs_that_have_its_key(tmp_path):
+    train(tmp_path, *QUICK, "preprocess=none,pca", "preprocess.pca.components=5", sweep=True)
+    assert set(summary(tmp_path)) == {
+        "preprocess=none",
+        "preprocess=pca preprocess.pca.components=5",
+    }
+
+
+@pytest.mark.parametrize("override", ["preprocess.zca.eps=1,2", "preprocess.pca.epsilon=1"])
+def test_a_key_that_no_job_has_is_an_error(override, tmp_path):
+    with pytest.raises(SystemExit, match=r"^Error: preprocess\..* is not in this config"):
+        train(tmp_path, *QUICK, "preprocess=standardize,pca", override, sweep=True)
+    assert not list(tmp_path.rglob("job.json"))
+
+
+def test_null_is_no_experiment_and_workers_read_ones_own_files(tmp_path):
+    (tmp_path / "configs/experiment").mkdir(parents=True)
+    (tmp_path / "configs/experiment/mine.yaml").write_text("val_size: 50\n", "utf-8-sig")
+    assert compose(["experiment=null", "logger=null"]) == compose(["logger=none"])
+    options = ["--config-dir", f"{tmp_path}/configs", "experiment=null,mine", *QUICK]
+    parallel = (
+        ["hydra/launcher=parallel"] if find_spec("hydra_plugins.hydra_joblib_launcher") else []
+    )
+    process = Forked(tmp_path, "-m", *options, *parallel, "hydra.sweep.dir=sweep")
+    assert process.wait() == 0, process.output
+    counts = {v.label: v.estimate("val_count").mean for v in read_variants([tmp_path])}
+    assert counts == {"experiment=none": 144, "experiment=mine": 50}
+
+
+def write_data(path, strength):
+    labels = np.arange(200) % 4
+    noise = np.random.default_rng(0).integers(0, 190, (200, 8, 8))
+    images = noise + strength * (np.arange(8) // 2 == labels[:, None, None])
+    np.savez(path, x_train=images.astype("uint8"), y_train=labels)
+    return ["data=arrays", f"data.path={path}", "model=nearest_mean", "augment=none", "val_size=80"]
+
+
+def test_a_result_is_done_only_for_the_same_data_and_is_never_pooled_with_other(tmp_path, capsys):
+    train(tmp_path, *write_data(tmp_path / "d.npz", 60), "preprocess=none", "seed=0,1", sweep=True)
+    options = [*write_data(tmp_path / "d.npz", 0), "preprocess=none"]
+    train(tmp_path, *options, "seed=1,2", sweep=True)
+    rows = list(summary(tmp_path).values())
+    assert [(row["count"], row["verdict"]) for row in rows] == [
+        ("1", "baseline"), ("2", "other data than the baseline's")
+    ]  # fmt: skip
+    assert (rows[1]["val_accuracy_difference"], float(rows[1]["val_accuracy"]) < 0.5) == ("", True)
+    assert "The data changed" in capsys.readouterr().out
+    train(tmp_path, *options, "seed=0,1,2", sweep=True)
+    assert [row["count"] for row in summary(tmp_path).values()] == ["3"]
+
+
+def test_a_changed_file_of_statistics_is_other_data(tmp_path):
+    stored = [*QUICK, "preprocess=stored", f"preprocess.stored.path={tmp_path}/s.npz"]
+    losses = set()
+    for eps in (0.1, 10):
+        exported = [f"{tmp_path}/s.npz", "--force", "data=digits", f"preprocess.zca.eps={eps}"]
+        main(["export-stats", *exported])
+        train(tmp_path, *stored, sweep=True)
+        losses.add(read_variants([tmp_path])[0].estimate("val_loss").mean)
+    assert len(losses) == 2
+
+
+def test_a_job_whose_data_is_gone_fails_and_loses_no_training(tmp_path, capsys):
+    options = [*write_data(tmp_path / "d.npz", 60), "model=linear", "trainer.max_epochs=2"]
+    train(tmp_path, *options, sweep=True)
+    before = summary(tmp_path)["as given"]["val_accuracy"]
+    (tmp_path / "d.npz").rename(tmp_path / "away.npz")
+    with pytest.raises(SystemExit, match="did not finish"):
+        train(tmp_path, *options, sweep=True)
+    assert summary(tmp_path)["as given"]["val_accuracy"] == ""
+    (tmp_path / "away.npz").rename(tmp_path / "d.npz")
+    capsys.readouterr()
+    train(tmp_path, *options, sweep=True)
+    assert summary(tmp_path)["as given"]["val_accuracy"] == before
+    assert "epoch " not in capsys.readouterr().err
+
+
+def test_an_unfinished_job_goes_on_from_its_checkpoint(tmp_path, monkeypatch, capsys):
+    options = [*TINY, "checkpoint_steps=4", interfere(18)]
+    with monkeypatch.context() as patch:
+        patch.setenv("SEND_SIGNAL", str(signal.SIGTERM.value))
+        with pytest.raises(SystemExit, match="143"):
+            train(tmp_path / "sweep", *options, sweep=True)
+    capsys.readouterr()
+    train(tmp_path / "sweep", *options, sweep=True)
+    assert [line[:9] for line in capsys.readouterr().err.splitlines()] == ["epoch   2"]
+    train(tmp_path / "unbroken", *options)
+    (job,) = (tmp_path / "sweep").glob("*/job.json")
+    assert same_weights(weights(job.parent), weights(tmp_path / "unbroken"))
+
+
+def test_folds_are_pooled_and_paired_as_seeds_are(tmp_path):
+    for way, gain in {"a": 0, "b": 0.01}.items():
+        for seed, fold in product(range(2), range(3)):
+            folder = RunFolder(tmp_path / f"{way}{seed}{fold}")
+            config = {"way": way, "seed": seed, "fold": fold, "folds": 3}
+            folder.start(Job([f"way={way}", f"seed={seed}", f"fold={fold}"], config=config))
+            accuracy = 0.5 + 0.1 * fold + gain * (1 + seed / 10)
+            folder.finish({"val_accuracy": accuracy, "seconds": 1, "val_curve": []})
+    main(["report", str(tmp_path)])
+    row = summary(tmp_path)["way=b"]
+    assert (row["count"], row["verdict"]) == ("6", "better")
+    assert float(row["val_accuracy_difference"]) == pytest.approx(0.0105)

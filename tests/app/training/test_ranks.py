@@ -1,19 +1,23 @@
 """Several processes on the CPU, on sizes that they don't divide."""
 
 import json
+import os
+import signal
 import socket
-import subprocess
 import sys
-import time
 
 import psutil
 import pytest
-from helpers import ROOT, TINY, read_metrics, run, same_weights, train, train_command, weights
+from app_callbacks import interfere, spoil
+from forking import Forked
+from helpers import TINY, read_metrics, run, same_weights, train, weights
 
 from whitelight.app.commands.test import scores
 from whitelight.app.runs.finished import FinishedRun
+from whitelight.app.runs.folder import RunFolder
 
 DDP = ["trainer=ddp", "trainer.accelerator=cpu"]
+TWO = [*TINY, "batch_size=128"]  # 6 steps an epoch on two ranks
 RECORD = """
 import json, sys
 import lightning as L, torch
@@ -63,76 +67,67 @@ def test_ranks_see_disjoint_images_with_their_own_draws(tmp_path):
     assert max(abs(a - b) for a, b in zip(seen[0]["noise"], seen[1]["noise"], strict=True)) > 0.01
 
 
+def as_ranks(folder, count, *words, nodes=1):
+    """Start the ranks as torchrun does. `{rank}` in a word is replaced."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    each = count // nodes
+    words = [*words, *DDP, f"trainer.devices={each}", f"trainer.num_nodes={nodes}"]
+    common = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": count}
+    common |= {"TORCHELASTIC_RUN_ID": "test", "LOCAL_WORLD_SIZE": each}
+    ranks = []
+    for rank in range(count):
+        own = common | {"RANK": rank, "LOCAL_RANK": rank % each, "GROUP_RANK": rank // each}
+        environment = {name: str(value) for name, value in own.items()}
+        ranks.append(
+            Forked(folder, *(w.replace("{rank}", str(rank)) for w in words), **environment)
+        )
+    assert [rank.wait() for rank in ranks] == [0] * count, [rank.output for rank in ranks]
+    return "".join(rank.output for rank in ranks)
+
+
 def test_three_ranks_give_one_ranks_figures_for_nearest_mean(tmp_path):
     options = ["data=digits", "model=nearest_mean", "val_size=100", "batch_size=33"]
-    run(train_command(tmp_path / "three", *options, *DDP, "trainer.devices=3"))
+    as_ranks(tmp_path, 3, "hydra.run.dir=three", *options)
     three, one = read_metrics(tmp_path / "three"), train(tmp_path / "one", *options)
     for key in ("val_count", "test_count", "val_accuracy", "test_accuracy", "test_loss"):
         assert three[key] == pytest.approx(one[key], rel=1e-5)
 
 
-def test_a_sweep_runs_each_job_once(tmp_path):
-    command = [sys.executable, ROOT / "train.py", "-m", f"hydra.sweep.dir={tmp_path}/sweep"]
-    options = ["trainer.devices=2", "seed=0,1", "memory_format=auto", f"cache_dir={tmp_path}/cache"]
-    result = run([*command, *TINY, *DDP, *options], cwd=tmp_path)
-    output = result.stdout + result.stderr
-    assert [output.count(line) for line in ("Fitting ZCA", "Timing both", "test accuracy ")] == [
-        1,
-        1,
-        2,
-    ]
-    assert len(list(tmp_path.rglob("last.ckpt"))) == 2
-
-
 def test_two_nodes_fit_once_and_count_each_image_once(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-    torchrun = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nnodes=2",
-        "--master-addr=127.0.0.1",
-    ]
-    nodes = [
-        subprocess.Popen(
-            [
-                *torchrun,
-                *(f"--master-port={port}", f"--node-rank={node}"),
-                *train_command(tmp_path / f"node{node}", *TINY, *DDP)[1:],
-                *("trainer.devices=1", "trainer.num_nodes=2", f"cache_dir={tmp_path}/cache{node}"),
-            ],
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        for node in range(2)
-    ]
-    outputs = [node.communicate(timeout=200)[0] for node in nodes]
-    assert [node.returncode for node in nodes] == [0, 0]
-    assert "".join(outputs).count("Fitting ZCA") == 1
+    own = ["hydra.run.dir=node{rank}", "cache_dir=cache{rank}"]
+    best = ["checkpoint=best", spoil(1), "memory_format=auto"]
+    output = as_ranks(tmp_path, 2, *own, *TINY, *best, nodes=2)
+    assert (output.count("Fitting ZCA"), output.count("Timing both")) == (1, 1)
     # One rank, with rank 0's weights and statistics, must give what the two gave together.
     together, alone = read_metrics(tmp_path / "node0"), scores(FinishedRun(tmp_path / "node0"))
+    assert together["best_epoch"] == 1
     for key in ("test_count", "test_accuracy", "test_loss"):
         assert together[key] == pytest.approx(alone[key], rel=1e-5)
 
 
-def test_a_rank_that_dies_fails_the_run_and_it_resumes(tmp_path):
-    options = [*TINY, *DDP, "trainer.devices=2", "batch_size=16", "trainer.max_epochs=4"]
-    with subprocess.Popen(
-        train_command(tmp_path / "killed", *options), stderr=subprocess.PIPE, text=True
-    ) as process:
-        while not (tmp_path / "killed/checkpoints/last.ckpt").exists():
-            assert process.poll() is None
-            time.sleep(0.02)
-        next(
-            c
-            for c in psutil.Process(process.pid).children()
-            if "spawn_main" in " ".join(c.cmdline())
-        ).kill()
-        errors = process.communicate(timeout=100)[1]
-    assert process.returncode != 0
-    assert "Error: Rank" in errors
-    assert not (tmp_path / "killed/metrics.json").exists()
-    run(train_command(tmp_path / "resumed", f"resume={tmp_path}/killed"))
-    run(train_command(tmp_path / "unbroken", *options))
-    assert same_weights(weights(tmp_path / "resumed"), weights(tmp_path / "unbroken"))
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    as_ranks(folder, 2, "hydra.run.dir=.", *TWO)
+    return weights(folder)
+
+
+@pytest.mark.parametrize(
+    ("whom", "number", "code", "state"),
+    [("a rank", signal.SIGKILL, 1, "failed"), ("the sweep", signal.SIGTERM, 143, "started")],
+)
+def test_a_sweeps_own_ranks_are_stopped_and_go_on(whom, number, code, state, unbroken, tmp_path):
+    (hold := tmp_path / "hold").touch()
+    words = ["-m", "hydra.sweep.dir=sweep", *TWO, *DDP, "trainer.devices=2", interfere(8)]
+    sweep = Forked(tmp_path, *words, HOLD=str(hold))
+    sweep.wait_for(lambda: all((tmp_path / f"hold.{rank}").exists() for rank in range(2)))
+    ranks = [psutil.Process(int((tmp_path / f"hold.{rank}").read_text())) for rank in range(2)]
+    os.kill(ranks[1].pid if whom == "a rank" else sweep.pid, number)
+    assert sweep.wait() == code, sweep.output
+    assert ("Error: Rank 1" in sweep.output) == (state == "failed")
+    assert not any(rank.is_running() for rank in ranks)
+    (folder,) = RunFolder.all_under(tmp_path / "sweep")
+    assert folder.state() == state
+    assert "goes on from" in as_ranks(tmp_path, 2, *words)
+    assert same_weights(weights(folder.path), unbroken)

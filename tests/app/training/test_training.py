@@ -56,7 +56,7 @@ def test_the_demo_reaches_97_percent_and_says_only_what_matters(tmp_path):
 @pytest.mark.parametrize(
     "overrides",
     [
-        "augment=rotate_flip_crop preprocess=standardize logger=tensorboard",
+        "augment=rotate_flip_crop preprocess=standardize",
         "preprocess=pca augment=alternate_shift augment.crop.padding=0 schedule.decay=cosine",
         "preprocess=patch_zca optimizer=sgd schedule.warmup=0.1 logger=none",
         "preprocess=none memory_format=contiguous optimizer=adamw",
@@ -69,7 +69,6 @@ def test_the_demo_reaches_97_percent_and_says_only_what_matters(tmp_path):
 def test_settings_combine_and_learn(overrides, tmp_path):
     metrics = train(tmp_path, *TINY, "model.widths=[48,96]", "batch_size=32", *overrides.split())
     assert metrics["test_accuracy"] > 0.3
-    assert bool(list(tmp_path.glob("events.*"))) == ("tensorboard" in overrides)
 
 
 @pytest.mark.parametrize(
@@ -177,23 +176,6 @@ def test_mean_fill_is_zero_once_standardized(augment_first):
     settings = compose([*overrides, "preprocess=standardize", f"augment_first={augment_first}"])
     images, _ = next(build_data(ImageDataModule, settings, toy_source()).batches("train"))
     assert images.abs().median() < 0.012  # half a grey level
-
-
-def test_a_refused_run_leaves_the_earlier_one_in_its_folder_alone(tmp_path):
-    metrics, config = train(tmp_path, *TINY), (tmp_path / "config.yaml").read_text()
-    with pytest.raises(SystemExit, match="Can't resume"):
-        train(tmp_path, *TINY, "val_size=0.3", f"resume={tmp_path}")
-    assert (read_metrics(tmp_path), (tmp_path / "config.yaml").read_text()) == (metrics, config)
-
-
-def test_a_new_run_keeps_a_copy_of_the_earlier_one_in_its_folder(tmp_path):
-    first, first_weights = train(tmp_path, *TINY), weights(tmp_path)
-    train(tmp_path, f"resume={tmp_path}")
-    assert not (tmp_path / "earlier").exists()
-    train(tmp_path, "data=digits", "model=nearest_mean")
-    (copy,) = (tmp_path / "earlier").iterdir()
-    assert same_weights(weights(copy), first_weights)
-    assert read_metrics(copy)["test_loss"] == first["test_loss"]
 
 
 @pytest.mark.parametrize(
