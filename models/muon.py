@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from .orthogonalize import orthogonalize_layers
-from .precision import has_fast_bfloat16 as has_fast_bfloat16  # noqa: PLC0414
 
 
 class Muon(torch.optim.SGD):

@@ -65,9 +65,6 @@ def suit_data(settings: Settings, source: sources.Source, overrides: Sequence[st
     _suit_size(settings, source)
 
 
-skip_second_whitening = suit_data
-
-
 def _suit_size(settings: Settings, source: sources.Source) -> None:
     """Few images need small batches and many epochs to give a network enough steps."""
     trainer = settings.trainer
@@ -86,7 +83,7 @@ def _suit_size(settings: Settings, source: sources.Source) -> None:
 def build_data(kind: type[Data], settings: Settings, source: sources.Source) -> Data:
     shape = source.load(Cache(settings.cache_dir)).splits["train"].images.shape[1:]
     _suit_size(settings, source)
-    plain = ("augment_first", "batch_size", "drop_last", "sampling", "seed")
+    plain = ("augment_first", "batch_size", "drop_last", "sampling", "seed", "num_workers")
     mean = cache(partial(_mean_color, settings, source))
     return kind(
         source,

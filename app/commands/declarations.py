@@ -25,9 +25,6 @@ COMMON_HELP = {
     "config_dir": "a folder with config groups of your own",
     "cache_dir": "by default WHITELIGHT_CACHE, or the user's cache",
 }
-NOT_YET_DECLARED = {
-    "export_stats": (".safetensors", ".npz", ".mat"),
-}
 
 
 @dataclass
@@ -67,7 +64,7 @@ def read_declarations() -> dict[str, Command]:
     commands = {}
     for path in sorted(Path(__file__).parent.glob("*.py")):
         module, main = ast.parse(path.read_bytes()), None
-        suffixes: tuple[str, ...] = NOT_YET_DECLARED.get(path.stem, ())
+        suffixes: tuple[str, ...] = ()
         for node in module.body:
             match node:
                 case ast.FunctionDef(name="main"):

@@ -47,10 +47,8 @@ def write_model(run: FinishedRun, out: Path) -> None:
     if as_onnx and not find_spec("onnxscript"):
         raise ValueError("ONNX needs the onnx extra: pip install onnx onnxscript")
     example = torch.zeros(2, *run.image_shape, dtype=input_dtype(run))
-    preprocessor = run.preprocessor()
-    preprocess = preprocessor.for_export(run.image_shape)
-    if run.pixel_range != EIGHT_BITS:
-        preprocess = preprocessor.compile_for(example.float())
+    scaled = torch.uint8 if run.pixel_range == EIGHT_BITS else torch.float32
+    preprocess = run.preprocessor().for_export(run.image_shape, scaled)
     model = WholeModel(preprocess, run.network(), run.pixel_range).eval()
     notes = {
         "whitelight_format": str(MODEL_VERSION),

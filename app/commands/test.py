@@ -14,7 +14,8 @@ from ..build.data import build_data, build_source
 from ..build.trainer import build_trainer, quiet_libraries
 from ..config.settings import Settings, SubsetSettings
 from ..runs.finished import FinishedRun
-from ..training.train_and_test import Metrics, evaluate, summary
+from ..runs.folder import Metrics
+from ..training.train_and_test import evaluate, summary
 from .other_data import OtherData, open_source
 
 SUFFIXES = (".csv",)

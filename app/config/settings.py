@@ -160,9 +160,6 @@ class Settings:
             valid = value in (None, *words.get(key, ())) or (type(value) is int and value > 0)
             _require(f"trainer.{key}", valid, "an integer, 1 or more", value)
 
-    def __getitem__(self, key: str) -> Any:
-        return getattr(self, key)
-
     def as_dict(self) -> dict[str, Any]:
         """Plain values, as checkpoints and `config.yaml` store them."""
         return asdict(self)
@@ -189,10 +186,3 @@ def blamed_on(key: str) -> Iterator[None]:
     except Exception as error:
         cause = (error.__cause__ or error) if isinstance(error, HydraException) else error
         raise ValueError(f"{key}: {' '.join(str(cause).split())}") from error
-
-
-def compose(overrides: Any, config_dir: Any = None) -> Settings:
-    """Moved to `composing`."""
-    from . import composing  # noqa: PLC0415
-
-    return composing.compose(overrides, config_dir)

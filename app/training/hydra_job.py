@@ -18,7 +18,7 @@ from whitelight.datamodules import sources
 from whitelight.datamodules.loading import BatchServer
 
 from ..build.cluster import is_first_rank, is_requeued, requeuing_on_signal
-from ..build.data import build_source, skip_second_whitening
+from ..build.data import build_source, suit_data
 from ..build.trainer import quiet_libraries
 from ..config.composing import resolve
 from ..config.settings import Settings
@@ -83,7 +83,7 @@ def _run(settings: Settings, folder: RunFolder, job: Job, *, restarted: bool) ->
         settings = resumed_settings(checkpoint, settings, job.overrides)
     job.config = settings.as_dict()  # for the record of a failure
     source, fingerprint = _shared_source(json.dumps(settings.data), settings.cache_dir)
-    skip_second_whitening(settings, source, job.overrides)
+    suit_data(settings, source, job.overrides)
     job.config = settings.as_dict()
     job.fingerprints = {json.dumps(settings.data): fingerprint} | _hashes_of_files(settings)
 

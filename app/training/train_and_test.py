@@ -21,8 +21,7 @@ from ..startup import printable
 from .checkpointing import KeepBest, KeepLast, ResumeEarlyStopping
 from .logbook import LogLearningRate, log_result, open_loggers
 from .progress import Progress
-
-__all__ = ["Metrics", "evaluate", "run", "summary"]
+from .result import class_accuracies, draw_result
 
 log = logging.getLogger("whitelight")
 
@@ -70,6 +69,7 @@ def run(
 
         metrics = {
             **classifier.scores,
+            **class_accuracies(classifier, data.classes),
             **({"best_epoch": keep_best.best["epoch"]} if keep_best else {}),
             "train_count": data.sizes["train"],
             "seconds": progress.seconds(),
@@ -79,6 +79,8 @@ def run(
             "val_curve": progress.curve,
         }
         log_result(trainer, settings, metrics)
+        if settings.draw_result:
+            draw_result(folder.picture, classifier, data, progress.curve)
         folder.finish(metrics)
     return metrics
 

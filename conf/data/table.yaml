@@ -1,4 +1,7 @@
 # @package _global_
+defaults:
+  - override /augment: shift # mirroring would ruin digits, letters, and left against right
+
 data:
   _target_: whitelight.datamodules.sources.Table
   path: ??? # a parquet or CSV file, or a folder of them
@@ -10,3 +13,7 @@ data:
   channels: null
   pixel_range: null
   splits: null # such as {train: "full/train-*.parquet", test: test.parquet}
+
+batch_size: auto
+trainer:
+  max_epochs: auto

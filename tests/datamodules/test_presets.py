@@ -5,7 +5,7 @@ from kornia.enhance import ZCAWhitening
 from torchvision.transforms import v2
 
 from whitelight.app.build.data import build_data
-from whitelight.app.config.settings import compose
+from whitelight.app.config.composing import compose
 from whitelight.datamodules import ImageDataModule, preset
 from whitelight.datamodules.presets import PAPERS
 
