@@ -12,7 +12,13 @@ from torch import Tensor
 from whitelight.datamodules import FittedStep
 from whitelight.datamodules.loading import BatchServer
 from whitelight.datamodules.storage import written_whole
-from whitelight.datamodules.transforms import BatchGenerator, ImageKind, compile_lists, name_of
+from whitelight.datamodules.transforms import (
+    BatchGenerator,
+    ImageKind,
+    compile_lists,
+    inner_steps,
+    name_of,
+)
 from whitelight.datamodules.whitening.spectral import SpectralStep
 from whitelight.models.networks import NearestMean
 
@@ -26,6 +32,12 @@ SUFFIXES = (".png", ".pdf", ".svg")
 def _stretched(images: Tensor) -> Tensor:
     """Signed values for the eye: the mean is grey, and three deviations are black or white."""
     return (images - images.mean()) / (6 * images.std().clamp_min(1e-12)) + 0.5
+
+
+def _label(step: Any) -> str:
+    """A container goes by the steps inside it."""
+    inner = [_label(each) for each in inner_steps(step)]
+    return (" or " if name_of(step) == "RandomChoice" else ", ").join(inner) or name_of(step)
 
 
 def _step_rows(data: BatchServer, images: Tensor, labels: Tensor) -> Iterator[Row]:
@@ -43,7 +55,7 @@ def _step_rows(data: BatchServer, images: Tensor, labels: Tensor) -> Iterator[Ro
     yield "original", after()[1]
     for number, steps in enumerate(lists):
         for end, step in enumerate(steps, 1):
-            yield name_of(step), after(*lists[:number], steps[:end])[1]
+            yield _label(step), after(*lists[:number], steps[:end])[1]
 
     values, _ = after(*(lists if data.transforms.augment_first else lists[:1]))
     remaining = list(data.transforms.preprocess)

@@ -5,6 +5,7 @@ from .compiler import compile_lists
 from .extras import AlternatingFlip, Batched, Cutout, PerImage, Views
 from .kernels.builder import name_of
 from .kernels.contract import BatchGenerator, Kernel
+from .kernels.registry import inner_steps
 from .pipeline import Pipeline
 
 __all__ = [
@@ -18,5 +19,6 @@ __all__ = [
     "Pipeline",
     "Views",
     "compile_lists",
+    "inner_steps",
     "name_of",
 ]

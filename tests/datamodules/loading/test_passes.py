@@ -27,7 +27,20 @@ from whitelight.datamodules.loading import passes, read_ahead
 GEOMETRY = [v2.RandomRotation(30), v2.RandomHorizontalFlip(), v2.RandomCrop(8, padding=2)]
 HEAVY = [v2.RandomResizedCrop(8), v2.ColorJitter(0.4, 0.4, 0.4, 0.1), v2.RandomErasing()]
 ROLL = PerImage(lambda image: image.roll(random.randrange(8), 2), takes="uint8")
+CROP_AND_FLIP = [v2.RandomCrop(8, padding=1), v2.RandomHorizontalFlip()]
+RECIPES = {
+    "trivial": [*CROP_AND_FLIP, v2.TrivialAugmentWide()],
+    "auto": [*CROP_AND_FLIP, v2.AutoAugment(v2.AutoAugmentPolicy.CIFAR10)],
+    "rand": [*CROP_AND_FLIP, v2.RandAugment()],
+    "simclr": [
+        *(v2.RandomResizedCrop(8), v2.RandomHorizontalFlip()),
+        *(v2.RandomApply([v2.ColorJitter(0.4, 0.4, 0.4, 0.1)], 0.8), v2.RandomGrayscale(0.2)),
+        v2.RandomApply([v2.GaussianBlur(3)]),
+    ],
+}
 LISTS = {
+    "rand": RECIPES["rand"],
+    "simclr": RECIPES["simclr"],
     "geometry": GEOMETRY,
     "heavy": HEAVY,
     "noise": [v2.RandomApply([v2.GaussianNoise()]), v2.RandomErasing(value="random")],
@@ -55,6 +68,7 @@ def many_images():
         (GEOMETRY, "train", True, 5),
         (GEOMETRY, "val", False, 1),
         (LISTS["mixing"], "train", False, 5),
+        *(pytest.param(steps, "train", False, 25, id=name) for name, steps in RECIPES.items()),
     ],
 )
 def test_an_epoch_of_cifar10s_size_asks_little_of_the_device(
@@ -95,7 +109,9 @@ def test_batches_are_the_same_on_any_device_and_at_any_pass_size(name, stream, m
         found, found_labels = epoch(DEVICE, size)
         assert torch.equal(found_labels, labels)
         differs = ((found - images).abs() > 1e-4).flatten(1).any(1)
-        assert differs.sum() <= (3 if name == "heavy" else 0)  # a pixel may round the other way
+        assert differs.sum() <= (
+            3 if name in ("heavy", "simclr") else 0
+        )  # a pixel may round the other way
 
 
 @pytest.mark.parametrize("name", LISTS)
@@ -111,7 +127,10 @@ def test_a_resume_within_a_pass_repeats_it_exactly(name, monkeypatch):
     torch.testing.assert_close(*rest, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("augment", [GEOMETRY, HEAVY, LISTS["noise"], Views(HEAVY, GEOMETRY)])
+@pytest.mark.parametrize(
+    "augment",
+    [GEOMETRY, HEAVY, LISTS["noise"], Views(HEAVY, GEOMETRY), RECIPES["rand"], [v2.AugMix()]],
+)
 def test_a_pass_holds_at_most_64_bytes_for_each_of_its_values(augment, monkeypatch):
     monkeypatch.setattr(passes, "VALUES_PER_PASS", 2**18)
     data = whitened(toy_source(6000), augment, batch_size=100)

@@ -1,0 +1,14 @@
+crop:
+  _target_: torchvision.transforms.v2.RandomCrop
+  size: same # as the data's
+  padding: 4
+  padding_mode: constant
+  fill: 0 # or mean
+flip:
+  _target_: torchvision.transforms.v2.RandomHorizontalFlip
+  p: 0.5
+auto:
+  _target_: torchvision.transforms.v2.AutoAugment
+  policy: cifar10 # or imagenet, svhn
+  interpolation: nearest # or bilinear
+  fill: ${..crop.fill}

@@ -1,0 +1,3 @@
+cutmix:
+  _target_: torchvision.transforms.v2.CutMix
+  alpha: 1.0

@@ -1,0 +1,3 @@
+mixup:
+  _target_: torchvision.transforms.v2.MixUp
+  alpha: 0.2
