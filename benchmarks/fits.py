@@ -62,8 +62,6 @@ def fits(source: sources.Source, device: torch.device) -> Iterator[Row]:
 
 def _peer_fit(step: torch.nn.Module, images: Tensor) -> tuple[str, Work]:
     floats = images.float()
-    if isinstance(step, Standardize):
-        return "`torch.std_mean`", lambda: torch.std_mean(floats, (0, 2, 3))
     if isinstance(step, PatchZCA):
         floats = F.unfold(floats, step.size, stride=step.size).mT.flatten(0, 1)
     return "scikit-learn PCA", partial(scikit_learn_pca, floats.flatten(1).cpu())
@@ -72,16 +70,12 @@ def _peer_fit(step: torch.nn.Module, images: Tensor) -> tuple[str, Work]:
 def fit_sizes(source: sources.Source, device: torch.device) -> Iterator[Row]:
     """`step.fit(images)`, with `mirror` for ZCA. Peers get ready floats, and ready patches."""
     for step, shape, number, kind in (
-        (ZCA(mirror=True), (1, 8, 8), 500_000, "8-bit"),
         (ZCA(mirror=True), (1, 28, 28), 60_000, "8-bit"),
         (ZCA(mirror=True), (3, 21, 37), 10_000, "8-bit"),
         (ZCA(mirror=True), (3, 32, 32), 2000, "8-bit"),
         (ZCA(mirror=True), (3, 32, 32), 20_000, "floats"),
         (PCA(), (1, 28, 28), 60_000, "8-bit"),
-        (PatchZCA(), (3, 32, 32), 50_000, "8-bit"),
         (PatchZCA(), (3, 224, 224), 1000, "8-bit"),
-        (Standardize(), (3, 32, 32), 50_000, "8-bit"),
-        (Standardize(), (3, 21, 37), 20_000, "floats"),
     ):
         images = pixels(number, shape, kind).to(device)
         name = f"`{type(step).__name__}`, {number:,} of {shape_name(shape)}, {kind}"

@@ -83,11 +83,12 @@ class InverseProduct:
     """The way back from a `Product`: a linear map, then the mean added again."""
 
     multiply: Callable[[Tensor], Tensor]
-    mean: Tensor
+    mean: Tensor  # in the dtype of the product
+    dtype: torch.dtype
 
     def __call__(self, images: Tensor) -> Tensor:
         with full_precision(images.device):
-            return self.multiply(images.to(self.mean.dtype)) + self.mean
+            return (self.multiply(images.to(self.mean.dtype)) + self.mean).to(self.dtype)
 
 
 @dataclass(eq=False)

@@ -14,8 +14,12 @@ MEMORY_FORMATS = {"channels_last": torch.channels_last, "contiguous": torch.cont
 ALIGNMENT = 16  # bytes, which suits every dtype
 
 
-def free_memory() -> int:
-    """The host's free bytes, or what a `ulimit` or a container leaves of them."""
+def free_memory(device: torch.device | None = None) -> int:
+    """A GPU's free bytes. Else the host's, or what a `ulimit` or a container leaves of them."""
+    if device is not None and device.type == "cuda":
+        # What torch has reserved and doesn't use is free to us.
+        idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + idle
     room = [psutil.virtual_memory().available]
     if sys.platform == "linux":
         process = psutil.Process()
@@ -69,9 +73,7 @@ def upload(values: tuple[Any, ...], device: torch.device) -> tuple[Any, ...]:
 
 def fits_on(device: torch.device, size: int) -> bool:
     """Whether `size` bytes would leave most of the device's free memory to training."""
-    return (
-        size < (torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free_memory()) / 3
-    )
+    return size < free_memory(device) / 3
 
 
 def in_format(images: torch.Tensor, memory_format: torch.memory_format) -> torch.Tensor:

@@ -16,33 +16,53 @@ from .moments import Center, moments
 from .training_images import TrainingImages, joined
 
 MAX_VALUES = 64 * 64 * 3  # the side of the largest matrix that we decompose
-EIGH_BYTES = 5 * 8  # for each entry: the matrix, its eigenvectors and LAPACK's work space
-BASIS_BYTES = 8 + 3 * 4  # for each entry: eigenvectors, and their float32 copies for the products
+# Bytes for each entry of a matrix.
+EIGH_BYTES = 5 * 8  # in float64: the matrix, its eigenvectors and LAPACK's work space
+BASIS_BYTES = 8  # the float64 eigenvectors, which a step keeps
+PRODUCT_BYTES = 3 * 4  # in float32: what a product is built from, and its packed weights
+
+HOST = torch.device("cpu")
 
 
-def _check_limits(count: int, size: int, needed: int) -> None:
-    too_large = min(count, size) > MAX_VALUES
-    if too_large or needed > free_memory():
-        limit = f"both past the limit of {MAX_VALUES:,}" if too_large else "past the free memory"
-        raise ValueError(
-            f"{count:,} images of {size:,} values are {limit}: whitening them whole needs "
-            f"{needed / 1e9:,.1f} GB. Use PatchZCA (preprocess=patch_zca), or fit on fewer or "
-            "smaller images."
-        )
+def spectrum_key(center: Center, *, mirror: bool) -> object:
+    """What `decompose` depends on beside the images, for the cache."""
+    return "spectrum and distinct images", center, mirror
+
+
+def _check_limits(count: int, size: int, device: torch.device, needed: int) -> None:
+    """Refuse a fit that is too large, or that needs more bytes on `device` than are free."""
+    if min(count, size) > MAX_VALUES:
+        limit = f"both past the limit of {MAX_VALUES:,}"
+    elif needed > free_memory(device):
+        limit = "past the free memory" + ("" if device == HOST else f" of {device}")
+    else:
+        return
+    raise ValueError(
+        f"{count:,} images of {size:,} values are {limit}: whitening them whole needs "
+        f"{needed / 1e9:,.1f} GB. Use PatchZCA (preprocess=patch_zca), or fit on fewer or "
+        "smaller images."
+    )
 
 
 def decompose(images: TrainingImages, center: Center, *, mirror: bool) -> Statistics:
+    """The spectrum, from the Gram matrix if there are fewer images than values in a block.
+
+    The decomposition runs on the host. The matrices that whiten will lie on the images' device.
+    """
     batches, affine = images.read()
     first = next(batches)
     batches, count, shape = chain([first], batches), images.count, first.shape[1:]
     size, in_halves = shape.numel(), mirror and shape[2] > 1
     block_size = half_shapes(shape)[0].numel() if in_halves else size
+    entries = size * min(count, block_size)  # of the eigenvectors
+    if not first.is_cpu:
+        _check_limits(count, size, first.device, entries * PRODUCT_BYTES)
     if count < block_size:
-        per_image = size * (first.element_size() + BASIS_BYTES) + count * EIGH_BYTES
-        _check_limits(count, size, count * per_image)
+        kept = first.element_size() + BASIS_BYTES + (PRODUCT_BYTES if first.is_cpu else 0)
+        _check_limits(count, size, HOST, entries * kept + count**2 * EIGH_BYTES)
         centre, spectra = gram_spectra(joined(batches, count), affine, center, mirror=in_halves)
     else:
-        _check_limits(count, size, EIGH_BYTES * size * block_size)
+        _check_limits(count, size, HOST, entries * EIGH_BYTES)
         measured = moments(batches, affine, center, mirror=in_halves)
         centre, spectra = measured.centre, list(map(eigh, measured.blocks))
     statistics = spectrum_statistics(centre, spectra, count * (2 if mirror else 1))

@@ -16,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 from .mirror import split_halves
 
 DEFAULT_EPS = 0.1
-IMAGES_PER_DIRECTION = 20
+IMAGES_PER_DIRECTION = 20  # d is at most N / 20
 
 
 def _images_needed(eigenvalues: Tensor, epsilon: float) -> float:
@@ -46,6 +46,7 @@ def count_distinct(batches: Iterable[Tensor], enough: int) -> int:
     """How many images differ, counted until there are `enough`. A mirrored copy is no new image."""
     seen: set[int] = set()
     for batch in batches:
+        # left + right is the same for an image and its mirror.
         even_halves = split_halves(batch.detach().cpu())[0].flatten(1).contiguous()
         seen.update(map(xxh3_64_intdigest, even_halves.view(torch.uint8).numpy()))
         if len(seen) >= enough:

@@ -26,9 +26,10 @@ def fit_step(step: FittedStep, images: TrainingImages, cache: Cache) -> None:
             announce()
             return step.compute_statistics(images)
 
-        settings = is_ours(step.compute_statistics) and images.key and step.cache_key(images)
+        cacheable = images.key is not None and is_ours(step.compute_statistics)
+        settings = step.cache_key(images) if cacheable else None
         key = f"{images.key} {settings}"
-        step.finish_fit(cache.get("fit", key, compute) if settings else compute())
+        step.finish_fit(compute() if settings is None else cache.get("fit", key, compute))
     else:
         announce()
         step.fit(images.as_tensor())

@@ -76,6 +76,14 @@ class LinearStep(FittedStep):
     def inverse_map(self, device: torch.device, dtype: torch.dtype) -> Operator:
         raise NotImplementedError
 
+    def amplifies_rounding(self) -> bool:
+        """Whether float32's rounding errors would grow past 1e-4 of the output."""
+        return False
+
+    def working_dtype(self, device: torch.device, dtype: torch.dtype) -> torch.dtype:
+        """The dtype of the products for images of `dtype`."""
+        return torch.float64 if self.amplifies_rounding() and has_float64(device) else dtype
+
     def factors(self) -> Factors | None:
         """The matrix as thin factors, for a file, if it has such."""
         return None

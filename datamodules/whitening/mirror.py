@@ -50,12 +50,14 @@ def block_coordinates(images: Tensor, *, in_halves: bool) -> list[Tensor]:
 
 def whole_vectors(even: Tensor, odd: Tensor, shape: Sequence[int]) -> Tensor:
     """Each half's vectors (size, count) as flattened images: (D, both counts)."""
-    (even_shape, odd_shape), lengths = half_shapes(shape), basis_lengths(shape)
-    evens = (even.T * (lengths[0] / 2)).reshape(-1, *even_shape)
-    odds = (odd.T * (lengths[1] / 2)).reshape(-1, *odd_shape)
-    symmetric = join_halves(evens, evens.new_zeros(()).expand(len(evens), *odd_shape))
-    antisymmetric = join_halves(odds.new_zeros(len(odds), *even_shape), odds)
-    return torch.cat([symmetric, antisymmetric]).flatten(1).T
+    whole = even.new_zeros(*shape, even.shape[1] + odd.shape[1])
+    columns = whole.tensor_split([even.shape[1]], -1)
+    halves = zip((even, odd), (1, -1), half_shapes(shape), basis_lengths(shape), strict=True)
+    for part, (vectors, sign, half, lengths) in zip(columns, halves, strict=True):
+        left, width = (vectors / lengths[:, None]).reshape(*half, -1), half[-1]
+        part[..., :width, :].add_(left)
+        part[..., -width:, :].add_(left.flip(-2), alpha=sign)
+    return whole.flatten(0, -2)
 
 
 def covariance_blocks(covariance: Tensor, shape: torch.Size) -> tuple[Tensor, Tensor]:

@@ -76,7 +76,10 @@ class _Sums:
 
 
 def _summing_device(batch: Tensor) -> torch.device:
-    """Floats need float64 products, which many GPUs run slower than their host does."""
+    """8-bit images stay on their device if it has room for the totals.
+
+    Floats need float64 products, which many GPUs run slower than their host does.
+    """
     stays = batch.dtype == torch.uint8 and has_float64(batch.device)
     needed = 8 * batch[0].numel() ** 2
     return batch.device if stays and fits_on(batch.device, needed) else torch.device("cpu")
@@ -94,7 +97,7 @@ def _stored_moments(batches: Iterable[Tensor], *, in_halves: bool) -> tuple[Tens
         dtype, origin = torch.int8, torch.full_like(origin, 128)
     elif first.dtype == torch.uint8:
         dtype, origin = torch.float32, origin.round()
-    # Halves need nine bits, so int8 sums are split afterwards.
+    # Sums and differences of two pixels overflow int8, so there the covariance is split instead.
     split_first = in_halves and dtype != torch.int8
     shapes = half_shapes(shape) if split_first else [shape]
     sums = [_Sums(part.numel(), dtype, device) for part in shapes]

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..ops.affine import Affine, Product
 from ..ops.blocks import in_blocks, is_captured
-from ..ops.matmul import full_precision, has_float64
+from ..ops.matmul import full_precision
 from ..ops.symmetric import eigh
 from .base import Operator, Shape, Statistics
 from .decomposition import MAX_VALUES, spectrum_statistics
@@ -129,7 +129,7 @@ class PatchZCA(SpectralStep):
 
     def inverse_map(self, device: torch.device, dtype: torch.dtype) -> Operator:
         """In a basis of cosines, the convolution is a C × C product at each frequency."""
-        solver = (device, torch.float64) if has_float64(device) else (device, dtype)
+        solver = device, self.working_dtype(device, dtype)
         filters, mean = self.filters().cpu(), self.mean.to(*solver)
         offsets = torch.arange(filters.shape[-1]) - filters.shape[-1] // 2
 

@@ -7,11 +7,10 @@ from ..ops.affine import Affine, Flattened, InverseProduct, Product
 from ..ops.arguments import check_integer
 from ..ops.matmul import Linear
 from .base import Operator, Statistics
-from .decomposition import MAX_VALUES, decompose
+from .decomposition import MAX_VALUES, decompose, spectrum_key
 from .low_rank import Factors, RowMap, completing_rotation
 from .spectral import Eps, FitOn, SpectralStep
 from .training_images import TrainingImages
-from .zca import spectrum_key
 
 
 class PCA(SpectralStep):
@@ -89,5 +88,6 @@ class PCA(SpectralStep):
         return Product(Affine.of(device, working, centre=self.mean), matrix, dtype)
 
     def inverse_map(self, device: torch.device, dtype: torch.dtype) -> Operator:
-        matrix = Flattened(self._row_map(device, dtype, inverse=True), tuple(self.mean.shape))
-        return InverseProduct(matrix, self.mean.to(device, dtype))
+        working = self.working_dtype(device, dtype)
+        matrix = Flattened(self._row_map(device, working, inverse=True), tuple(self.mean.shape))
+        return InverseProduct(matrix, self.mean.to(device, working), dtype)

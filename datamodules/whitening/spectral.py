@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ..ops.arguments import check_choice
-from ..ops.matmul import has_float64
 from .base import Statistics
 from .epsilon import DEFAULT_EPS, automatic_eps
 from .linear_step import LinearStep
@@ -89,13 +88,12 @@ class SpectralStep(LinearStep):
         floor = 0 if self.epsilon > 0 else RANK_TOLERANCE * variances.max()
         return torch.where(variances > floor, variances ** (0.5 if inverse else -0.5), 0)
 
-    def working_dtype(self, device: torch.device, dtype: torch.dtype) -> torch.dtype:
-        """`dtype`, or float64 where the gains would blow float32's rounding errors up."""
+    def amplifies_rounding(self) -> bool:
+        # Rounding errors spread evenly over all directions, and the images' variance does not.
         squares = self.gains().square()
         noise = squares.mean() * self.eigenvalues.mean()
         signal = (squares * self.eigenvalues).mean()
-        touchy = noise > MAX_FLOAT32_AMPLIFICATION**2 * signal
-        return torch.float64 if touchy and has_float64(device) else dtype
+        return bool(noise > MAX_FLOAT32_AMPLIFICATION**2 * signal)
 
     def _describe_epsilon(self) -> str:
         return f"eps={self.eps_in_use:g} (ε = {float(self.epsilon):.3g})"

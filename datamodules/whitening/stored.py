@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..ops.affine import Affine, Flattened, InverseProduct, Product
 from ..ops.arguments import check_choice
-from ..ops.matmul import Linear, has_float64, making_constants
+from ..ops.matmul import Linear, making_constants
 from .base import Operator, Shape, Statistics, check_batch
 from .earlier_steps import describe_steps, in_words, same_rescaling, same_steps
 from .linear_step import LinearStep
@@ -132,8 +132,11 @@ class StoredWhitening(LinearStep):
             return len(self.gains if self.rotation.numel() else self.vectors)
         return self.matrix.shape[1]
 
+    def amplifies_rounding(self) -> bool:
+        return bool(self.needs_float64.any())
+
     def forward_map(self, device: torch.device, dtype: torch.dtype) -> Product:
-        working = torch.float64 if self.needs_float64.any() and has_float64(device) else dtype
+        working = self.working_dtype(device, dtype)
         if factors := self.factors():
             before = Affine.of(device, working, centre=self.mean, scale=self.scale)
             matrix = factors.row_map(device, working, inverse=False)
@@ -143,13 +146,14 @@ class StoredWhitening(LinearStep):
         return Product(before, Flattened(matrix, self.output_shape), dtype)
 
     def inverse_map(self, device: torch.device, dtype: torch.dtype) -> Operator:
-        shape, mean = tuple(self.mean.shape), self.mean.to(device, dtype)
+        working = self.working_dtype(device, dtype)
+        shape, mean = tuple(self.mean.shape), self.mean.to(device, working)
         if factors := self.factors():
-            scaled = Flattened(factors.row_map(device, dtype, inverse=True), shape)
-            scale = self.scale.to(device, dtype)
-            return InverseProduct(lambda images: scaled(images) / scale, mean)
-        matrix = Linear(torch.linalg.pinv(self.matrix.cpu()).T.to(device, dtype))
-        return InverseProduct(Flattened(matrix, shape), mean)
+            scaled = Flattened(factors.row_map(device, working, inverse=True), shape)
+            scale = self.scale.to(device, working)
+            return InverseProduct(lambda images: scaled(images) / scale, mean, dtype)
+        matrix = Linear(torch.linalg.pinv(self.matrix.cpu()).T.to(device, working))
+        return InverseProduct(Flattened(matrix, shape), mean, dtype)
 
     def extra_repr(self) -> str:
         return f"{self.path.name!r}, order={self.order!r}"

@@ -10,16 +10,12 @@ from ..ops.arguments import check_choice
 from ..ops.matmul import Linear
 from ..ops.symmetric import symmetric_product
 from .base import Operator, Statistics
-from .decomposition import decompose
+from .decomposition import decompose, spectrum_key
 from .low_rank import Factors, LowRankZCA, RowMap
 from .mirror import MirrorProduct, basis_lengths, whole_vectors
 from .moments import Center
 from .spectral import Eps, FitOn, SpectralStep
 from .training_images import TrainingImages
-
-
-def spectrum_key(center: Center, *, mirror: bool) -> object:
-    return "spectrum and distinct images", center, mirror
 
 
 class ZCA(SpectralStep):
@@ -72,8 +68,9 @@ class ZCA(SpectralStep):
         return Product(centring, self._matrix(self.gains(), device, working), dtype)
 
     def inverse_map(self, device: torch.device, dtype: torch.dtype) -> Operator:
-        matrix = self._matrix(self.gains(inverse=True), device, dtype)
-        return InverseProduct(matrix, self.mean.to(device, dtype))
+        working = self.working_dtype(device, dtype)
+        matrix = self._matrix(self.gains(inverse=True), device, working)
+        return InverseProduct(matrix, self.mean.to(device, working), dtype)
 
     def _matrix(self, gains: Tensor, device: torch.device, dtype: torch.dtype) -> Operator:
         """U diag(gains) Uᵀ, as a map of images."""
@@ -101,9 +98,9 @@ class ZCA(SpectralStep):
 def _block(vectors: Tensor, gains: Tensor, device: torch.device, dtype: torch.dtype) -> RowMap:
     """One block's U diag(gains) Uᵀ: as two thin products, or as one matrix if that costs less."""
     size, rank = vectors.shape
-    if 2 * rank < size:
-        return LowRankZCA(vectors.to(device, dtype), gains[: rank + 1])
     basis = vectors.to(device, dtype)
+    if 2 * rank < size:
+        return LowRankZCA(basis, gains[: rank + 1])
     rest = float(gains[-1]) if rank < size else 0  # the gain outside the eigenvectors' span
     matrix = symmetric_product(basis * (gains[:rank] - rest).to(basis), basis)
     matrix.diagonal().add_(rest)

@@ -1,26 +1,20 @@
 import logging
-import subprocess
+import os
+import resource
+import signal
 import sys
+import time
+from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, collect, python, toy_source
+from forking import Forked
+from helpers import collect, toy_source
 from torchvision.transforms import v2
 
-from whitelight.app.cli import main
+from whitelight.app import cli
 from whitelight.datamodules import PCA, ZCA, ImageDataModule, PerImage, Standardize
-
-HERE = ROOT / "tests"  # where a subprocess finds the helpers
-FIT = """
-import logging, sys
-from helpers import toy_source
-from whitelight.datamodules import ZCA, ImageDataModule
-from whitelight.datamodules.storage.fingerprints import digest
-logging.basicConfig(level=logging.INFO)
-data = ImageDataModule(toy_source(2000, (3, 16, 16)), preprocess=[ZCA()], cache_dir=sys.argv[1])
-{before}
-print(digest(next(data.batches("test"))[0]))
-"""
+from whitelight.datamodules.storage import digest
 
 
 @pytest.fixture
@@ -125,51 +119,70 @@ def test_an_entry_under_another_keys_name_is_not_believed(fit, tmp_path):
     assert torch.equal(fit()[0], expected)
 
 
+def first_batch(cache):
+    data = ImageDataModule(toy_source(2000, (3, 16, 16)), preprocess=[ZCA()], cache_dir=cache)
+    return next(data.batches("test"))[0]
+
+
+def main():
+    """The process of `fitting`. It meets the circumstances that its arguments name."""
+    if "read_only" in sys.argv:
+        first_batch("warm_up")  # imports all that it needs
+        Path("cache").mkdir(0o555)
+        if os.getuid() == 0:  # permissions don't bind root
+            os.seteuid(65534)
+    if "full_disk" in sys.argv:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999))
+    if "killed" in sys.argv:  # by the kernel, at the write that passes that limit
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    print("ready", flush=True)
+    while "together" in sys.argv and not Path("go").exists():
+        time.sleep(0.01)
+    logging.basicConfig(level=logging.INFO)
+    print(digest(first_batch("cache")))
+    os.seteuid(os.getuid())
+
+
+def fitting(folder, *circumstances):
+    """A process that fits with the cache `folder`/cache, and prints a hash of its first batch."""
+    return Forked(folder, *circumstances, module=__name__)
+
+
+def result_of(process):
+    assert process.wait() == 0, process.output
+    return process.output.split()[-1]
+
+
 @pytest.fixture(scope="module")
 def right_result(tmp_path_factory):
-    return python(FIT.format(before=""), tmp_path_factory.mktemp("clean"), cwd=HERE).stdout
+    return result_of(fitting(tmp_path_factory.mktemp("clean")))
 
 
 def test_eight_processes_fit_once_and_agree(tmp_path, right_result):
-    barrier = "print('ready', flush=True); input()"
-    command = [sys.executable, "-c", FIT.format(before=barrier), tmp_path]
-    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    processes = [subprocess.Popen(command, cwd=HERE, text=True, **pipes) for _ in range(8)]
-    assert [process.stdout.readline() for process in processes] == ["ready\n"] * 8
-    for process in processes:
-        print(file=process.stdin, flush=True)
-    results, logs = zip(*(process.communicate(timeout=200) for process in processes), strict=True)
-    assert set(results) == {right_result}
-    assert "".join(logs).count("Fitting ZCA") == 1
-
-
-LIMIT_FILES = "import resource, signal; resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999))"
+    processes = [fitting(tmp_path, "together") for _ in range(8)]
+    try:
+        for process in processes:
+            process.wait_for(lambda p=process: p.file.exists() and "ready" in p.output)
+    finally:
+        (tmp_path / "go").touch()
+    assert set(map(result_of, processes)) == {right_result}
+    assert sum(process.output.count("Fitting ZCA") for process in processes) == 1
 
 
 def test_a_kill_during_the_write_leaves_no_entry(tmp_path, right_result):
-    # The kernel kills the process at the write that passes the limit.
-    dying = f"{LIMIT_FILES}; signal.signal(signal.SIGXFSZ, signal.SIG_DFL)"
-    assert python(FIT.format(before=dying), tmp_path, cwd=HERE, check=False).returncode < 0
-    assert python(FIT.format(before=""), tmp_path, cwd=HERE).stdout == right_result
-    main(["cache", "clear", "--cache-dir", str(tmp_path)])
-    assert not list(tmp_path.iterdir())
+    assert fitting(tmp_path, "full_disk", "killed").wait() == -signal.SIGXFSZ
+    assert not list(tmp_path.glob("cache/*.safetensors"))
+    assert result_of(fitting(tmp_path)) == right_result
+    cli.main(["cache", "clear", "--cache-dir", str(tmp_path / "cache")])
+    assert not list(tmp_path.glob("cache/*"))
 
 
-def test_a_full_disk_costs_only_the_entry(tmp_path, right_result):
-    result = python(FIT.format(before=LIMIT_FILES), tmp_path, cwd=HERE)
-    assert result.stdout == right_result
-    assert "Can't write to the cache" in result.stderr
-    assert not list(tmp_path.glob("*.safetensors"))
-
-
-def test_a_read_only_folder_costs_only_the_entry(tmp_path, right_result):
-    tmp_path.chmod(0o555)
-    # Permissions don't bind root, so give it up once everything is imported.
-    unprivileged = "import os; os.getuid() or os.seteuid(65534)"
-    warm_up = "next(ImageDataModule(toy_source(), preprocess=[ZCA()]).batches('test'))"
-    result = python(FIT.format(before=f"{warm_up}; {unprivileged}"), tmp_path, cwd=HERE)
-    assert result.stdout == right_result
-    assert "Can't write to the cache" in result.stderr
+@pytest.mark.parametrize("circumstance", ["full_disk", "read_only"])
+def test_a_failed_write_costs_only_the_entry(circumstance, tmp_path, right_result):
+    process = fitting(tmp_path, circumstance)
+    assert result_of(process) == right_result
+    assert "Can't write to the cache" in process.output
+    assert not list(tmp_path.glob("cache/*.safetensors"))
 
 
 def test_the_cache_command_deletes_only_ours(fit, tmp_path, capsys):
@@ -177,7 +190,7 @@ def test_the_cache_command_deletes_only_ours(fit, tmp_path, capsys):
     theirs = [tmp_path / name for name in ("model.safetensors", "whitelight-notes.txt", "x.lock")]
     for path in theirs:
         path.touch()
-    main(["cache", "--cache-dir", str(tmp_path)])
+    cli.main(["cache", "--cache-dir", str(tmp_path)])
     assert capsys.readouterr().out.count("whitelight-fit-") == 1
-    main(["cache", "clear", "--cache-dir", str(tmp_path)])
+    cli.main(["cache", "clear", "--cache-dir", str(tmp_path)])
     assert set(tmp_path.iterdir()) == set(theirs)

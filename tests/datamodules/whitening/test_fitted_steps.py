@@ -6,9 +6,11 @@ from functools import partial
 
 import numpy as np
 import pytest
+import second_device
 import torch
 from helpers import error, pictures, unit
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from whitelight.datamodules import (
     PCA,
@@ -56,13 +58,45 @@ def test_fit_returns_itself_and_inverse_undoes_it(make, device):
     assert error(step.inverse(step(images)), unit(images)) < 1e-5
 
 
-def test_a_fit_on_a_device_gives_the_cpus_results(make, device):
-    images = pictures(300, SHAPE)
+@pytest.mark.parametrize("count", [6, 300])
+def test_a_fit_on_a_device_gives_the_cpus_results(make, count, device):
+    images = pictures(count, SHAPE)
     expected = make().fit(images)(images)
     for fitted in (images.to(device), (images / 255).to(device)):
         step = make().fit(fitted).to(device)
         assert error(step(fitted), expected) < 1e-4
         assert error(step.inverse(step(fitted)), unit(images)) < 1e-5
+
+
+class ProductsOnDevice(TorchDispatchMode):
+    """Collects the dtypes of the matrix products and convolutions that run off the CPU."""
+
+    def __init__(self):
+        super().__init__()
+        self.dtypes = set()
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        result = op(*args, **kwargs or {})
+        if op.__name__.split(".")[0].endswith(("mm", "convolution")) and not result.is_cpu:
+            self.dtypes.add(result.dtype)
+        return result
+
+
+@pytest.mark.parametrize("name", SPECTRAL)
+@pytest.mark.parametrize("count", [6, 300])
+def test_default_settings_ask_a_device_for_no_float64_product(name, count):
+    """Consumer GPUs run them at a thirty-second of float32's pace."""
+    pixels = pictures(count, SHAPE).to(second_device.DEVICE)
+    with ProductsOnDevice() as products:
+        for images in (pixels, pixels / 255):
+            step = SPECTRAL[name]().fit(images)
+            step.inverse(step(images))
+    assert products.dtypes == {torch.float32}
+
+
+def test_contrast_normalize_on_a_device(device):
+    images = pictures(4, SHAPE)
+    assert error(ContrastNormalize()(images.to(device)), ContrastNormalize()(images)) < 1e-6
 
 
 def test_one_image_is_a_batch_of_one(make):

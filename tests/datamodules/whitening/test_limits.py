@@ -1,13 +1,17 @@
+import resource
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
+import second_device
 import torch
-from helpers import python
+from forking import CONTEXT
 
 from whitelight.datamodules import PCA, ZCA, ImageDataModule, PatchZCA, sources
+from whitelight.datamodules.whitening import decomposition
 
 
 @pytest.mark.parametrize("step", [ZCA, PCA])
@@ -26,55 +30,64 @@ def test_a_fit_past_the_free_memory_is_refused(monkeypatch):
             ZCA().fit(torch.zeros(1, 3, 64, 64).expand(count, -1, -1, -1))
 
 
-CAPPED = """
-import resource, sys, psutil
-from whitelight.datamodules import ZCA, ImageDataModule, Standardize, sources
-from torchvision.transforms import v2
-room = psutil.Process().memory_info().data + int(float(sys.argv[2]))
-resource.setrlimit(resource.RLIMIT_DATA, (room, room))
-"""
+def test_a_fit_is_refused_where_its_device_has_no_room(monkeypatch):
+    images = torch.rand(20, 3, 8, 8)
+    monkeypatch.setattr(decomposition, "free_memory", lambda on: 10**9 if on.type == "cpu" else 999)
+    ZCA().fit(images)
+    with pytest.raises(ValueError, match=r"past the free memory of second:0.*PatchZCA"):
+        ZCA().fit(images.to(second_device.DEVICE))
 
 
-@pytest.mark.skipif(
-    sys.platform != "linux", reason="RLIMIT_DATA caps all allocations only on Linux"
-)
-def test_the_fit_needs_under_a_gigabyte_beside_memory_mapped_images(tmp_path):
-    """Ten times CIFAR-10: 1.5 GB in a sparse file, with a black mean that would overflow int32."""
-    images = np.lib.format.open_memmap(
-        tmp_path / "x_train.npy", "w+", np.uint8, (500_000, 3, 32, 32)
-    )
-    images[:1000] = 255
+def allow_memory(more):
+    room = psutil.Process().memory_info().data + more
+    resource.setrlimit(resource.RLIMIT_DATA, (room, room))
+
+
+def in_a_process(function, *arguments):
+    """So that the cap on memory binds no other test."""
+    if sys.platform != "linux":
+        pytest.skip("RLIMIT_DATA caps all allocations only on Linux")
+    with ProcessPoolExecutor(1, CONTEXT) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def fit_under_a_cap(folder):
+    torch.set_num_threads(min(2, torch.get_num_threads()))  # each has a stack, which counts
+    ZCA().fit(torch.rand(9, 1, 2, 2))  # loads BLAS, whose buffers count too
+    allow_memory(500_000_000)
+    zca = ZCA(mirror=True)
+    ImageDataModule(sources.Arrays(path=folder), preprocess=[zca], val_size=0).setup()
+    return zca.mean.max().item(), zca.eigenvalues.max().item()
+
+
+def test_a_fit_needs_less_memory_than_its_memory_mapped_images(tmp_path):
+    """576 MB in a sparse file, with a black mean whose sums would overflow int32."""
+    shape = 1_000_000, 1, 24, 24
+    images = np.lib.format.open_memmap(tmp_path / "x_train.npy", "w+", np.uint8, shape)
+    images[:2000] = 255
     images.flush()
-    np.save(tmp_path / "y_train.npy", np.arange(500_000) % 2)
-    fit = """
-zca = ZCA(mirror=True)
-ImageDataModule(sources.Arrays(path=sys.argv[1]), preprocess=[zca], val_size=0).setup()
-print(zca.mean.max().item(), zca.eigenvalues.max().item())
-"""
-    mean, largest = map(float, python(CAPPED + fit, tmp_path, 1e9).stdout.split())
-    assert (mean, largest) == pytest.approx((0.002, 3072 * 0.002 * 0.998), rel=1e-9)
+    np.save(tmp_path / "y_train.npy", np.arange(len(images)) % 2)
+    expected = 0.002, 24 * 24 * 0.002 * 0.998
+    assert in_a_process(fit_under_a_cap, tmp_path) == pytest.approx(expected, rel=1e-9)
 
 
-@pytest.mark.skipif(
-    sys.platform != "linux", reason="RLIMIT_DATA caps all allocations only on Linux"
-)
+def refuse_under_a_cap(folder):
+    allow_memory(200_000_000)
+    with pytest.raises(ValueError, match=r"x_train\.npy"):
+        sources.Arrays(path=folder).load()
+    with pytest.raises(ValueError, match="past the limit"):
+        sources.Folder(folder, size=8).load()
+    for side in (64, 65):
+        with pytest.raises(ValueError, match="PatchZCA"):
+            ZCA().fit(torch.zeros(1, 3, side, side).expand(2000, -1, -1, -1))
+
+
 def test_oversized_input_is_refused_under_a_memory_cap(tmp_path):
-    refusals = """
-import numpy as np, torch, pytest, pathlib
-root = pathlib.Path(sys.argv[1])
-with (root / "x_train.npy").open("wb") as file:
-    header = {"descr": "u1", "fortran_order": False, "shape": (10**6, 99, 99)}
-    np.lib.format.write_array_header_1_0(file, header)
-np.save(root / "y_train.npy", [0, 1])
-for name in "ab":
-    (root / name).mkdir()
-    (root / name / "1.ppm").write_bytes(b"P6 9000 9000 255 ")
-with pytest.raises(ValueError, match="x_train.npy"):
-    sources.Arrays(path=root).load()
-with pytest.raises(ValueError, match="past the limit"):
-    sources.Folder(root, size=8).load()
-for side in (64, 65):
-    with pytest.raises(ValueError, match="PatchZCA"):
-        ZCA().fit(torch.zeros(1, 3, side, side).expand(2000, -1, -1, -1))
-"""
-    python(CAPPED + refusals, tmp_path, 2e8)
+    with (tmp_path / "x_train.npy").open("wb") as file:
+        header = {"descr": "u1", "fortran_order": False, "shape": (10**6, 99, 99)}
+        np.lib.format.write_array_header_1_0(file, header)
+    np.save(tmp_path / "y_train.npy", [0, 1])
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "1.ppm").write_bytes(b"P6 9000 9000 255 ")
+    in_a_process(refuse_under_a_cap, tmp_path)
