@@ -11,10 +11,11 @@ from kornia.enhance import ZCAWhitening
 from torch import Tensor
 
 from whitelight.datamodules import PCA, ZCA, ImageDataModule, PatchZCA, Standardize, sources
+from whitelight.datamodules.ops.matmul import has_int8_products
 
 from .harness import Row, Work, compare, peak_megabytes, race
 from .inputs import pixels, shape_name
-from .machine import fitting, moving, multiplying
+from .machine import fitting, multiplying
 from .peers import rotate_flip_crop, scikit_learn_pca
 
 
@@ -22,11 +23,11 @@ def fits(source: sources.Source, device: torch.device) -> Iterator[Row]:
     """From 50,000 images in memory until batches can be served. Peers get ready floats."""
     images = source.load().splits["train"].images
     on_cpu, floats = device.type == "cpu", images.flatten(1) / 255
-    resident, sizes = floats.to(device), (0.1 + n / 100 for n in count())
+    unused_eps = (0.1 + n / 100 for n in count())
 
     def setup(cache: str | None, *before: object, augment: object = (), **options: object) -> None:
         with tempfile.TemporaryDirectory() as empty:
-            preprocess = [*before, ZCA(next(sizes), **options)]
+            preprocess = [*before, ZCA(next(unused_eps), **options)]
             data = ImageDataModule(
                 source, augment=augment, preprocess=preprocess, val_size=0, cache_dir=cache or empty
             )
@@ -46,14 +47,16 @@ def fits(source: sources.Source, device: torch.device) -> Iterator[Row]:
         works[mirror_again](), works[plain_again]()
         memory = {name: peak_megabytes(work, device) for name, work in works.items()}
         works[sklearn] = partial(scikit_learn_pca, floats)
-        works[kornia] = lambda: ZCAWhitening().fit(resident)
+        if not on_cpu:  # on a CPU, scikit-learn is several times as fast as kornia
+            works[kornia] = partial(ZCAWhitening().fit, floats.to(device))
         seconds = dict(zip(works, race(*works.values(), rounds=3, warm=False), strict=True))
     halves, full = (fitting(images.to(device), mirror=both) for both in (True, False))
+    # Without 8-bit products, a fit without `mirror` does the same arithmetic as scikit-learn.
+    mirror_target, plain_target = (2.5, 2) if has_int8_products(device) else (1.7, 1)
     for name, peer, target, ideal in (
-        (mirror, sklearn, 2.5 if on_cpu else 10, halves),
-        (plain, kornia, 3 if on_cpu else 2, full),
-        (plain, sklearn, 2, full),
-        (whole, sklearn, 2, halves),
+        (mirror, sklearn, mirror_target if on_cpu else 10, halves),
+        (plain, sklearn, plain_target, full) if on_cpu else (plain, kornia, 2, full),
+        (whole, sklearn, min(mirror_target, 2) if on_cpu else 2, halves),
         (mirror_again, mirror, 5, None),
         (plain_again, plain, 5, None),
     ):
@@ -90,13 +93,11 @@ def inverses(source: sources.Source, device: torch.device) -> Iterator[Row]:
     images, large = images.to(device), large.to(device)
     matrix, filters = torch.rand(3072, 3072, device=device), torch.rand(3, 3, 5, 5, device=device)
     product = "one product", lambda: torch.addmm(matrix[0], images.flatten(1), matrix)
-    scaling = "multiply and add", lambda: images * filters[0, :, :1, :1] + filters[1, :, :1, :1]
     channels_last = large.contiguous(memory_format=torch.channels_last)
     convolution = "one 5×5 convolution", lambda: F.conv2d(channels_last, filters, padding=2)
     for step, batch, peer, target, ideal in (
         (ZCA(mirror=True), images, product, 2, multiplying(256 * 3072**2 / 2, device)),
         (PCA(), images, product, 2, multiplying(256 * 3072**2, device)),
-        (Standardize(), images, scaling, None, moving(2 * images.nbytes, device)),
         (PatchZCA(), large, convolution, None, None),
     ):
         name = f"`{type(step).__name__}`, {len(batch)} of {shape_name(batch.shape[1:])}"

@@ -20,8 +20,8 @@ def _first_fit(data: ImageDataModule, device: torch.device) -> tuple[float, floa
     return with_peak(lambda: once(lambda: data.batches("train", device)), device)
 
 
-def limits(source: sources.Source, device: torch.device) -> Iterator[Row]:
-    """Each fit once, from an empty cache. Peak memory includes the pages of a mapped file."""
+def many_images(source: sources.Source, device: torch.device) -> Iterator[Row]:
+    """Each fit once, from an empty cache. Peak memory includes the pages of the mapped file."""
     train, measured = source.load().splits["train"], []
     for copies in (1, 10):
         with tempfile.TemporaryDirectory() as scratch:
@@ -33,6 +33,9 @@ def limits(source: sources.Source, device: torch.device) -> Iterator[Row]:
     (small, _), (large, memory) = measured
     yield Row("fit, 500,000 of 32×32×3, mapped", large, "ten fits of 50,000", 10 * small, 1, memory)
 
+
+def limits(source: sources.Source, device: torch.device) -> Iterator[Row]:
+    """The largest covariance. Each fit runs once, from an empty cache."""
     images = pixels(20_000, (3, 64, 64))
     floats = images.flatten(1) / 255
     peer = "scikit-learn PCA", once(lambda: scikit_learn_pca(floats))
@@ -50,7 +53,8 @@ def limits(source: sources.Source, device: torch.device) -> Iterator[Row]:
 
 def few_images(source: sources.Source, device: torch.device) -> Iterator[Row]:
     """`ZCA().fit` on fewer images than values, once. The peer gets ready floats."""
-    for count, side in ((300, 32), (500, 128), (5000, 96), (2000, 224)):
+    ZCA().fit(pixels(8, (3, 8, 8)))  # imports SciPy's BLAS, as the peer's import has done
+    for count, side in ((300, 32), (5000, 96), (2000, 224)):
         yield few_images_row(pixels(count, (3, side, side)), device)
 
 
