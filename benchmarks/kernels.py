@@ -6,15 +6,13 @@ from functools import partial
 import kornia.augmentation as K
 import torch
 from torch import nn
-from torch.utils.data import DataLoader
 from torchvision.transforms import InterpolationMode, v2
 
-from whitelight.datamodules import Cutout, ImageDataModule, Pipeline, sources
+from whitelight.datamodules import Cutout, Pipeline, sources
 
-from .harness import Row, compare, drain
-from .inputs import as_source, pixels
+from .harness import Row, compare
+from .inputs import pixels
 from .machine import moving
-from .peers import Transformed
 
 
 def _pairs(side: int) -> dict[str, tuple[list, list[nn.Module]]]:
@@ -95,14 +93,3 @@ def kernels(source: sources.Source, device: torch.device) -> Iterator[Row]:
 def large_kernels(source: sources.Source, device: torch.device) -> Iterator[Row]:
     """32 images of 224×224×3."""
     return _kernel_rows(pixels(32, (3, 224, 224)).to(device))
-
-
-def image_by_image(source: sources.Source, device: torch.device) -> Iterator[Row]:
-    """2,048 images through a step that has no kernel."""
-    images = source.load().splits["train"].images[:2048]
-    for step in (v2.RandomAutocontrast(), v2.RandAugment()):
-        data = ImageDataModule(as_source(images), augment=[step], val_size=0)
-        steps = [step, v2.ToDtype(torch.float32, scale=True)]
-        peer = "DataLoader, no workers", partial(drain, DataLoader(Transformed(images, steps), 256))
-        ours = partial(drain, data.batches("train", device))
-        yield compare(type(step).__name__, ours, [peer], device, target=1, rounds=3)

@@ -1,12 +1,17 @@
 """The same work, as people do it with other libraries."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
+import albumentations as A
+import cv2
 import kornia.augmentation as K
+import numpy as np
 import torch
 import torch.nn.functional as F
+import torchvision.transforms as T
+from PIL import Image
 from sklearn.decomposition import PCA
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
@@ -44,8 +49,8 @@ def scikit_learn_pca(rows: Tensor) -> None:
 
 
 class Transformed(Dataset):
-    def __init__(self, images: Tensor, steps: list) -> None:
-        self.images, self.transform = images, v2.Compose(steps)
+    def __init__(self, images: Sequence, transform: Callable) -> None:
+        self.images, self.transform = images, transform
 
     def __len__(self) -> int:
         return len(self.images)
@@ -54,8 +59,34 @@ class Transformed(Dataset):
         return self.transform(self.images[index]), 0
 
 
+def loader(images: Sequence, transform: Callable, batch_size: int = 256) -> DataLoader:
+    """Image by image, with a worker on each core, which stays from one epoch to the next."""
+    return DataLoader(
+        Transformed(images, transform),
+        batch_size,
+        shuffle=True,
+        num_workers=os.cpu_count() or 1,
+        persistent_workers=True,
+    )
+
+
+def _as_arrays(images: Tensor) -> np.ndarray:
+    return images.permute(0, 2, 3, 1).contiguous().numpy()
+
+
+def pillow_loader(images: Tensor, steps: list, batch_size: int = 256) -> DataLoader:
+    """torchvision's v1, which is faster on Pillow's images than v2 is on those or on tensors."""
+    return loader(list(map(Image.fromarray, _as_arrays(images))), T.Compose(steps), batch_size)
+
+
+def albumentations_loader(images: Tensor, steps: list, batch_size: int = 256) -> DataLoader:
+    cv2.setNumThreads(0)  # as its documentation advises beside workers
+    compose = A.Compose([*steps, A.ToTensorV2()])
+    return loader(_as_arrays(images), lambda image: compose(image=image)["image"], batch_size)
+
+
 def torchvision_loader(images: Tensor) -> DataLoader:
-    """Everything image by image, with a worker on each core."""
+    """The main job, with its whitening, in torchvision's steps."""
     size = images[0].numel()
     steps = [
         *rotate_flip_crop(images.shape[2:]),
@@ -63,7 +94,4 @@ def torchvision_loader(images: Tensor) -> DataLoader:
         v2.Normalize([0.5], [0.25]),
         v2.LinearTransformation(torch.randn(size, size), torch.zeros(size)),
     ]
-    workers = os.cpu_count() or 1
-    return DataLoader(
-        Transformed(images, steps), 256, True, num_workers=workers, persistent_workers=True
-    )
+    return loader(images, v2.Compose(steps))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from .builder import Builder, name_of
 from .containers import append_sometimes, sorting
-from .contract import Drawn, Kernel
+from .contract import Drawn, Kernel, between
 from .fixed import Function
 from .pixels import to_bytes
 from .registry import adapts
@@ -32,30 +33,34 @@ def to_grey(images: Tensor, channels: int) -> Tensor:
     return (grey if images.is_floating_point() else to_bytes(grey)).expand(-1, channels, -1, -1)
 
 
-def turn_hue_(images: Tensor, turns: Tensor, *, as_bytes: bool) -> Tensor:
-    """Rotate the hue in place, which keeps each pixel's largest and smallest channel value."""
+def hue_offsets(turns: np.ndarray) -> np.ndarray:
+    """(N, 3, 1, 1): how far red's hue, once turned, lies from each channel's.
+
+    Hues are in sides of the colour hexagon, from −3 to 3, with green at 2 and blue at −2.
+    """
+    offsets = 6 * turns.astype(np.float32) - np.array([[0], [2], [-2]], np.float32)
+    return np.asarray(offsets - 6 * np.rint(offsets / 6)).T[..., None, None]
+
+
+def turn_hue(images: Tensor, offsets: Tensor, *, as_bytes: bool) -> Tensor:
+    """Rotate the hue, which keeps each pixel's largest and smallest channel value."""
     red, green, blue = images.split(1, dim=1)
     top = torch.maximum(torch.maximum(red, green), blue)
     bottom = torch.minimum(torch.minimum(red, green), blue)
-    chroma = top - bottom
-    # The way round the colour hexagon from red: up to 3 sides, through green or through blue.
-    hue = (green - bottom).add_(blue - bottom).add_(top - red).div_(chroma.clamp_min(1e-12))
-    hue = torch.add(turns, hue.copysign_(green - blue), alpha=1 / 6)
-    hue = hue.sub_(hue.floor()).mul_(6)
-    # Green is at the top within one side of its place, 2, and at the bottom from two sides away.
-    # So is blue around 4. Red does the opposite around 3.
-    for channel, place in ((green, 2), (blue, 4), (red, 3)):
-        away = hue.sub(place).abs_().sub_(1).clamp_(0, 1)
-        start, sign = (bottom, 1) if channel is red else (top, -1)
-        channel.copy_(torch.addcmul(start, away, chroma, value=sign))
-    return images.mul_(255.999 / 255).floor_() if as_bytes else images
+    # The way round the hexagon from red: up to 3 sides, through green or through blue.
+    hue = (green + blue).sub_(red).add_(top).sub_(bottom, alpha=2)
+    hue = hue.div_((top - bottom).clamp_min_(1e-12)).copysign_(green - blue)
+    # A channel is at the top within one side of its own hue, and at the bottom from two sides away.
+    shares = (hue + offsets).abs_().sub_(3).abs_().sub_(1).clamp_(0, 1)
+    turned = torch.lerp(bottom, top, shares)
+    return turned.mul_(255.999 / 255).floor_() if as_bytes else turned
 
 
 def blend_weights(changes: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """(N, 3, 1, 1, 1), for a change of brightness (0), contrast (1) or saturation (2) in each."""
+    """(…, 3, 1, 1, 1), for a change of brightness (0), contrast (1) or saturation (2) in each."""
     rest = 1 - factors
     weights = np.array([factors, rest * (changes == 1), rest * (changes == 2)], np.float32)
-    return weights.T[..., None, None, None]
+    return np.moveaxis(weights, 0, -1)[..., None, None, None]
 
 
 def blend_(images: Tensor, weights: Tensor, *, as_bytes: bool) -> Tensor:
@@ -76,34 +81,48 @@ class Jitter(Kernel):
 
     ranges: dict[int, Sequence[float]]  # by the change's place in CHANGES, in that order
 
-    def draw(self, rng: np.random.Generator, count: int) -> Drawn:
-        return (rng.random((count, 2, len(self.ranges))),)
+    def __post_init__(self) -> None:
+        count, self._changes = len(self.ranges), np.array([*self.ranges])
+        self._blends = last = count - (HUE in self.ranges)
+        # An order lists places in `ranges`. With no hue there, all blends count as before it.
+        before_hue = {order: (*order, last).index(last) for order in permutations(range(count))}
+        self.orders = sorted(before_hue, key=before_hue.__getitem__)
+        self._before_hue = np.sort([*before_hue.values()])
+        self._blend_orders = np.array([[n for n in o if n < last] for o in self.orders], np.intp)
 
-    def prepare(self, luck: np.ndarray) -> tuple[Any, ...]:
+    def draw(self, rng: np.random.Generator, count: int) -> Drawn:
+        return rng.random(count), rng.random((count, len(self.ranges)), np.float32)
+
+    def prepare(self, choice: np.ndarray, luck: np.ndarray) -> tuple[Any, ...]:
         """Sorted by how many blends precede their hue, the images of each step are one slice."""
-        changes, (lows, highs) = np.array([*self.ranges]), np.array([*self.ranges.values()]).T
-        factors, ranks = lows + (highs - lows) * luck[:, 0], luck[:, 1]
-        blends = len(self.ranges) - (HUE in self.ranges)
-        before_hue = (ranks[:, :blends] < ranks[:, blends:].min(1, keepdims=True, initial=1)).sum(1)
-        order, back = sorting(before_hue.astype(np.uint8))
-        turns, picks = factors[order, blends:], ranks[order, :blends].argsort(1).T
-        weights = [blend_weights(changes[pick], factors[order, pick]) for pick in picks]
-        cuts = np.bincount(before_hue, minlength=blends).cumsum().tolist()
-        pairs = list(zip(weights, cuts, strict=False))
-        early = tuple((slice(cut, None), own[cut:]) for own, cut in pairs if cut < len(order))
-        late = tuple((slice(cut), own[:cut]) for own, cut in pairs if cut)
-        return order, back, early, turns[..., None, None], late
+        picked = (choice * len(self.orders)).astype(np.uint8)
+        order, back = sorting(picked)
+        picked, luck = picked[order].astype(np.intp), luck.take(order, 0)
+        factors = np.array(list(map(between, luck.T, self.ranges.values())))
+        picks = self._blend_orders.T.take(picked, 1)
+        weights = blend_weights(self._changes[picks], np.take_along_axis(factors, picks, 0))
+        cuts = self._before_hue[picked].searchsorted(range(self._blends), "right").tolist()
+        offsets = hue_offsets(factors[-1]) if HUE in self.ranges else None
+        return order, back, weights, cuts, offsets
 
     def apply(
-        self, images: Tensor, order: Tensor, back: Tensor, early: Any, turns: Tensor, late: Any
+        self,
+        images: Tensor,
+        order: Tensor,
+        back: Tensor,
+        weights: Tensor,
+        cuts: list[int],
+        offsets: Tensor | None,
     ) -> Tensor:
         as_bytes, values = not images.is_floating_point(), images.index_select(0, order).float()
-        for rows, weights in early:
-            blend_(values[rows], weights, as_bytes=as_bytes)
-        if HUE in self.ranges:
-            turn_hue_(values, turns, as_bytes=as_bytes)
-        for rows, weights in late:
-            blend_(values[rows], weights, as_bytes=as_bytes)
+        for number, cut in enumerate(cuts):
+            if cut < len(values):
+                blend_(values[cut:], weights[number, cut:], as_bytes=as_bytes)
+        if offsets is not None:
+            values = turn_hue(values, offsets, as_bytes=as_bytes)
+        for number, cut in enumerate(cuts):
+            if cut:
+                blend_(values[:cut], weights[number, :cut], as_bytes=as_bytes)
         return (to_bytes(values) if as_bytes else values).index_select(0, back)
 
 

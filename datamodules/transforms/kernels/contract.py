@@ -83,9 +83,19 @@ def as_tuple(drawn: Any) -> Drawn:
     return tuple(drawn) if isinstance(drawn, tuple | list) else (drawn,)
 
 
-def between(rng: np.random.Generator, bounds: Any, size: int | tuple[int, ...]) -> np.ndarray:
-    """Uniform draws between two bounds, in either order."""
-    return np.asarray(rng.uniform(min(bounds), max(bounds), size))
+def between(luck: np.ndarray, bounds: Sequence[float]) -> np.ndarray:
+    """Uniform numbers in 0–1, moved to between two bounds, which come in either order."""
+    return min(bounds) + (max(bounds) - min(bounds)) * luck
+
+
+def draw_bits(rng: np.random.Generator, pairs: int) -> np.ndarray:
+    """(pairs, 2) uint32. With `below`, it is `rng.integers` without the cost of each call."""
+    return rng.bit_generator.random_raw(pairs).view(np.uint32).reshape(pairs, 2)
+
+
+def below(bits: np.ndarray, limits: Any) -> np.ndarray:
+    """32 random bits as a whole number from 0 up to, but without, its limit."""
+    return np.asarray(bits * np.asarray(limits, np.int64) >> 32)
 
 
 def join(batches: Sequence[Any]) -> Any:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torchvision.transforms import v2
 
 from .builder import Builder, name_of
-from .contract import BatchGenerator, Drawn
+from .contract import BatchGenerator, Drawn, below, draw_bits
 from .fixed import Function
 from .index_maps import IndexMap, Places, append_map, clamp_inside, has_plain_fill
 from .registry import adapts
@@ -39,11 +39,15 @@ class FlipByEpoch(Flip):
     def draw(self, rng: np.random.Generator, count: int) -> Drawn:
         if not isinstance(rng, BatchGenerator) or rng.positions is None:
             raise ValueError("AlternatingFlip must know the epoch: use it in a DataModule.")
-        # The coin is one bit of a hash of the image's position and the seed.
-        keys = rng.positions.astype(np.uint64) + np.uint64(rng.key[0] % 2**32 << 32)
+        return rng.positions, np.full(count, rng.key[0] % 2**32 << 1 | rng.epoch % 2)
+
+    def prepare(self, *drawn: np.ndarray) -> tuple[Any, ...]:
+        """The coin is one bit of a hash of the image's position and the seed."""
+        positions, seed_and_parity = (array.astype(np.uint64) for array in drawn)
+        keys = positions + (seed_and_parity >> 1 << 32)
         for _ in range(2):
             keys = (keys ^ keys >> 32) * np.uint64(0x9E3779B97F4A7C15)
-        return ((keys >> 63).astype(bool) ^ bool(rng.epoch % 2),)
+        return super().prepare((keys >> 63 ^ seed_and_parity & 1).astype(bool))
 
 
 def padded_position(position: Tensor, side: int, mode: str) -> Tensor:
@@ -66,14 +70,14 @@ class Window(IndexMap):
     padding_mode: str
 
     def draw(self, rng: np.random.Generator, count: int) -> Drawn:
-        if self.first == self.last:
-            return ()
-        if len({*self.first}) == len({*self.last}) == 1:  # the same draws, in a third of the time
-            return (rng.integers(self.first[0], self.last[0], (count, 2), endpoint=True),)
-        return (rng.integers(self.first, self.last, (count, 2), endpoint=True),)
+        return () if self.first == self.last else (draw_bits(rng, count),)
 
-    def prepare(self, *corners: np.ndarray) -> tuple[Any, ...]:
-        return tuple(corners[0].T[..., None, None].astype(np.float32)) if corners else self.first
+    def prepare(self, *bits: np.ndarray) -> tuple[Any, ...]:
+        if not bits:
+            return self.first
+        axes = zip(bits[0].T, self.first, self.last, strict=True)
+        starts = (below(own, last - first + 1) + first for own, first, last in axes)
+        return tuple(start.astype(np.float32)[:, None, None] for start in starts)
 
     def locate(self, y: Tensor, x: Tensor, top: Tensor | int, left: Tensor | int) -> Places:
         y, x, (height, width) = y + top, x + left, self.image_size

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .builder import Builder, name_of
+from .constants import Constants
 from .containers import append_sometimes
 from .contract import Drawn, Kernel
 from .filters import blur, check_blur_fits, gaussian
@@ -62,8 +63,8 @@ class Perspective(Kernel):
 
 
 @cache
-def _uniform_quantiles() -> np.ndarray:
-    return (SHARES - 0.5).astype(np.float32)
+def _uniform_quantiles() -> Constants:
+    return Constants(SHARES - 0.5)
 
 
 @dataclass(eq=False)
@@ -85,12 +86,10 @@ class Elastic(Kernel):
             tuple(gaussian(np.array([sigma]), side, taps) for side, sigma in axes)
             for taps in self.taps
         )
-        return keys, _uniform_quantiles(), blurs, self.sampler.fill
+        return keys, blurs, self.sampler.fill
 
-    def apply(
-        self, images: Tensor, keys: Tensor, quantiles: Tensor, blurs: Any, fill: Tensor | None
-    ) -> Tensor:
-        noise = keyed_noise(torch.Size([len(images), 2, *self.size]), keys, quantiles)
+    def apply(self, images: Tensor, keys: Tensor, blurs: Any, fill: Tensor | None) -> Tensor:
+        noise = keyed_noise(torch.Size([len(images), 2, *self.size]), keys, _uniform_quantiles())
         starts = pixel_grid(self.size, images.device)[::-1]
         places = [
             torch.add(starts[axis], blur(noise[:, axis, None], *blurs[axis]), alpha=alpha)

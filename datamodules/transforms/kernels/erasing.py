@@ -10,23 +10,24 @@ from torch import Tensor
 
 from .boxes import draw_boxes, find_boxes
 from .builder import Builder, name_of
-from .contract import Drawn, Kernel
+from .contract import Drawn, Kernel, below, draw_bits
 from .index_maps import IndexMap, Places, append_map, pixel_grid
-from .noise import draw_keys, keyed_noise, normal_quantiles
+from .noise import draw_keys, normal_noise
 from .registry import adapts
 
 
+def edges_of(corner: np.ndarray, sides: np.ndarray | int) -> tuple[np.ndarray]:
+    """(4, N, 1, 1): the top, left, bottom and right, from corners and sides (N, 2)."""
+    return (np.concatenate([corner.T, (corner + sides).T], dtype=np.float32)[..., None, None],)
+
+
 class Cover(IndexMap):
-    """Masks a rectangle in each image. A subclass finds its corner and sides, each (N, 2)."""
+    """Masks a rectangle in each image. A subclass draws it, and prepares its `edges_of`."""
 
-    def prepare(self, corner: np.ndarray, sides: np.ndarray, /) -> tuple[Any, ...]:
-        edges = np.concatenate([corner, corner + sides], axis=1, dtype=np.float32)
-        return tuple(edges.T[..., None, None])
-
-    def locate(self, y: Tensor, x: Tensor, *edges: Tensor) -> Places:
-        top, left, bottom, right = edges
-        rows, columns = (y >= top) & (y < bottom), (x >= left) & (x < right)
-        return y, x, (rows.float() * columns.float()).bool()  # a CPU broadcasts floats faster
+    def locate(self, y: Tensor, x: Tensor, edges: Tensor) -> Places:
+        top, left, bottom, right = edges.unbind()
+        rows, columns = (y < top) | (y >= bottom), (x < left) | (x >= right)
+        return y, x, torch.maximum(rows.float(), columns.float())  # a CPU broadcasts floats faster
 
 
 @dataclass
@@ -35,8 +36,10 @@ class CoverSquare(Cover):
     side: int
 
     def draw(self, rng: np.random.Generator, count: int) -> Drawn:
-        centres = rng.integers(np.array(self.image_size)[:, None], size=(2, count)).T
-        return centres - self.side // 2, np.full_like(centres, self.side)
+        return (draw_bits(rng, count).reshape(2, count).T,)
+
+    def prepare(self, bits: np.ndarray, /) -> tuple[Any, ...]:
+        return edges_of(below(bits, self.image_size) - self.side // 2, self.side)
 
 
 @dataclass
@@ -54,7 +57,7 @@ class CoverRectangle(Cover):
         corner, sides, found = find_boxes(
             boxes, size, self.scale, self.ratio, lambda h, w: (h < height) & (w < width)
         )
-        return super().prepare(corner, sides * (found & (luck < self.chance))[:, None])
+        return edges_of(corner, sides * (found & (luck < self.chance))[:, None])
 
 
 @dataclass
@@ -65,12 +68,12 @@ class CoverWithNoise(Kernel):
         return self.cover.draw(rng, count), draw_keys(rng, count)
 
     def prepare(self, box: Drawn, keys: np.ndarray) -> tuple[Any, ...]:
-        return self.cover.prepare(*box), keys, normal_quantiles()
+        return self.cover.prepare(*box), keys
 
-    def apply(self, images: Tensor, edges: Any, keys: Tensor, quantiles: Tensor) -> Tensor:
-        _, _, mask = self.cover.locate(*pixel_grid(images.shape[2:], images.device), *edges)
-        assert mask is not None
-        return torch.where(mask[:, None], keyed_noise(images.shape, keys, quantiles), images)
+    def apply(self, images: Tensor, edges: Any, keys: Tensor) -> Tensor:
+        _, _, kept = self.cover.locate(*pixel_grid(images.shape[2:], images.device), *edges)
+        assert kept is not None
+        return torch.where(kept[:, None].bool(), images, normal_noise(images.shape, keys))
 
 
 @adapts("RandomErasing")

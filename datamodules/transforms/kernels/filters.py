@@ -35,7 +35,7 @@ def gaussian(sigmas: np.ndarray, side: int, taps: int) -> Gaussian:
 
 
 def blur(images: Tensor, down: Gaussian, across: Gaussian) -> Tensor:
-    """Floats (N, C, H, W), with the border reflected."""
+    """(N, C, H, W) to floats, with the border reflected."""
     for filter_axis, (places, weights) in ((filter_across, across), (filter_down, down)):
         images = filter_axis(images, (places, weights.expand(len(images), places.shape[1], -1)))
     return images
@@ -68,14 +68,14 @@ class Blur(Kernel):
     sigma: Sequence[float]
 
     def draw(self, rng: np.random.Generator, count: int) -> Drawn:
-        return (between(rng, self.sigma, count),)
+        return (between(rng.random(count), self.sigma),)
 
     def prepare(self, sigmas: np.ndarray) -> tuple[Any, ...]:
         axes = zip(self.image_size, self.taps, strict=True)
         return tuple(gaussian(sigmas, side, taps) for side, taps in axes)
 
     def apply(self, images: Tensor, down: Gaussian, across: Gaussian) -> Tensor:
-        return rounded_like(images, blur(images.float(), down, across))
+        return rounded_like(images, blur(images, down, across))
 
 
 @adapts("GaussianBlur")

@@ -29,13 +29,13 @@ class LinearMap(Kernel):
 
     map: Affine | Product
     keeps_scale: bool = False
-    blockwise = False  # each block would read a whole matrix again, or be copied once more
     _on_host: Affine | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.map, Affine):
             self._on_host = replace(self.map, device=torch.device("cpu"))
-        self.portable = self._on_host is not None
+        # A matrix is bound to its device, and each block would read all of it again.
+        self.portable = self.blockwise = self._on_host is not None
 
     def apply(self, images: Tensor) -> Tensor:
         return self._on_host(images) if self._on_host and images.is_cpu else self.map(images)

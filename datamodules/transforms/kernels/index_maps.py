@@ -9,8 +9,10 @@ from torch import Tensor
 
 from .builder import Builder, name_of
 from .contract import Drawn, Kernel
+from .pixels import to_bytes
 
-# Coordinates y and x, floats that broadcast to (N, H, W), and a mask of the pixels to fill instead.
+# Coordinates y and x, floats that broadcast to (N, H, W), and a mask of floats that does too:
+# 1 for the pixels to keep, and 0 for those to fill instead.
 Places = tuple[Tensor, Tensor, Tensor | None]
 
 
@@ -45,20 +47,20 @@ def gather(images: Tensor, y: Tensor, x: Tensor) -> Tensor:
     return pixels.unflatten(2, index.shape[1:])  # type: ignore[no-any-return]
 
 
-def fill_(images: Tensor, mask: Tensor, fill: Tensor | None) -> Tensor:
-    """Overwrite the pixels under `mask` (N, H, W) with `fill`, or with zero."""
+def filled(images: Tensor, kept: Tensor, fill: Tensor | None) -> Tensor:
+    """The images, with `fill` or zero wherever the mask `kept` (N, H, W) is 0."""
     # On a CPU this arithmetic is vectorized, and `where` is not.
-    images *= (~mask[:, None]).to(images.dtype)
-    return images if fill is None else images.add_(mask[:, None].to(images.dtype) * fill)
+    kept = (kept if images.is_floating_point() else to_bytes(kept)).unsqueeze(1)
+    return images * kept if fill is None else (images * kept).add_((1 - kept) * fill)
 
 
 def clamp_inside(y: Tensor, x: Tensor, height: int, width: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The nearest coordinates within the image, and the mask of those that were outside.
+    """The nearest coordinates within the image, and the mask of those that were inside.
 
-    It overwrites `y` and `x`: reusing their memory keeps the work in a CPU's cache.
+    It overwrites `y` and `x`: a CPU vectorizes a comparison only in place.
     """
     inner_y, inner_x = y.clamp(0, height - 1), x.clamp(0, width - 1)
-    return inner_y, inner_x, (y.sub_(inner_y).abs_() + x.sub_(inner_x).abs_()).bool()
+    return inner_y, inner_x, y.eq_(inner_y) * x.eq_(inner_x)
 
 
 @dataclass(eq=False)
@@ -77,14 +79,16 @@ class Gather(Kernel):
 
     def apply(self, images: Tensor, *parameters: Any) -> Tensor:
         y, x = all_y, all_x = pixel_grid(self.size, images.device)
-        fills = []
+        fills: list[tuple[Tensor, Tensor | None]] = []
         for (index_map, _), (own, fill) in zip(self.maps[::-1], parameters[::-1], strict=True):
-            y, x, mask = index_map.locate(y, x, *own)
-            if mask is not None:
-                fills.append((mask, fill))
-        images = images.clone() if y is all_y and x is all_x else gather(images, y, x)
-        for mask, fill in reversed(fills):
-            fill_(images, mask, fill)
+            y, x, kept = index_map.locate(y, x, *own)
+            if kept is not None:
+                joins = fills and fill is None and fills[-1][1] is None
+                fills.append((kept * fills.pop()[0] if joins else kept, fill))
+        if y is not all_y or x is not all_x:
+            images = gather(images, y, x)
+        for kept, fill in reversed(fills):
+            images = filled(images, kept, fill)
         return images
 
     def fuse(self, after: Kernel) -> Kernel | None:

@@ -10,7 +10,7 @@ from torchvision.transforms import v2
 
 from .builder import Builder, name_of
 from .contract import Drawn, Kernel
-from .erasing import Cover
+from .erasing import Cover, edges_of
 from .index_maps import pixel_grid
 from .registry import Step, adapts, flatten, torchvision_classes, walk
 
@@ -49,7 +49,7 @@ class Mix(Kernel):
         blends = np.where(cuts, 0, shares)
         label_shares = blends + sides.prod(1) / size.prod()
         partners = np.arange(len(offsets)) + offsets
-        box = Cover().prepare(corner, sides)
+        box = edges_of(corner, sides)
         return partners, blends[:, None, None], box, label_shares[:, None]
 
     def apply_with_labels(
@@ -59,8 +59,9 @@ class Mix(Kernel):
         if labels is None:
             raise ValueError("MixUp and CutMix need labels: call pipeline(images, labels).")
         if self.cuts.any():
-            _, _, mask = Cover().locate(*pixel_grid(self.image_size, images.device), *box)
-            weights = weights + mask
+            _, _, kept = Cover().locate(*pixel_grid(self.image_size, images.device), *box)
+            assert kept is not None
+            weights = (1 - kept).add_(weights)
         if labels.ndim == 1:
             labels = labels[:, None] == torch.arange(self._classes(), device=labels.device)
         labels = labels.float()

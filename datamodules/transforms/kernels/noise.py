@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from .builder import Builder, name_of
-from .contract import Drawn, Kernel
+from .constants import Constants
+from .contract import Drawn, Kernel, draw_bits
 from .registry import adapts
 
 # Odd numbers that spread each bit of an int32 over the higher bits.
@@ -19,16 +20,16 @@ SHARES = (np.arange(2**16) + 0.5) / 2**16
 
 
 @cache
-def normal_quantiles() -> np.ndarray:
-    return np.asarray(torch.special.ndtri(torch.from_numpy(SHARES)).float())
+def _normal_quantiles() -> Constants:
+    return Constants(torch.special.ndtri(torch.from_numpy(SHARES)).numpy())
 
 
 def draw_keys(rng: np.random.Generator, count: int) -> np.ndarray:
     """(count, 2) int32: 64 random bits for each image."""
-    return rng.bit_generator.random_raw(count).view(np.int32).reshape(count, 2)
+    return draw_bits(rng, count).view(np.int32)
 
 
-def keyed_noise(shape: torch.Size, keys: Tensor, quantiles: Tensor) -> Tensor:
+def keyed_noise(shape: torch.Size, keys: Tensor, quantiles: Constants) -> Tensor:
     """(N, C, H, W). A hash of the image's key and a counter picks each value's quantile."""
     size = shape[1:].numel()
     counter = torch.arange((size + 1) // 2, dtype=torch.int32, device=keys.device)
@@ -40,7 +41,12 @@ def keyed_noise(shape: torch.Size, keys: Tensor, quantiles: Tensor) -> Tensor:
     high = (bits >> 16).bitwise_and_(0xFFFF)
     low = bits.bitwise_and_(0xFFFF).bitwise_xor_(high)
     picks = torch.cat([high, low[:, : size // 2]], dim=1)
-    return quantiles.index_select(0, picks.flatten()).view(shape)
+    table: Tensor = quantiles.on(keys.device)[0]
+    return table.index_select(0, picks.flatten()).view(shape)
+
+
+def normal_noise(shape: torch.Size, keys: Tensor) -> Tensor:
+    return keyed_noise(shape, keys, _normal_quantiles())
 
 
 @dataclass
@@ -52,11 +58,9 @@ class AddNoise(Kernel):
     def draw(self, rng: np.random.Generator, count: int) -> Drawn:
         return (draw_keys(rng, count),)
 
-    def prepare(self, keys: np.ndarray) -> tuple[Any, ...]:
-        return keys, normal_quantiles() * self.sigma + self.mean
-
-    def apply(self, images: Tensor, keys: Tensor, quantiles: Tensor) -> Tensor:
-        noisy = keyed_noise(images.shape, keys, quantiles).add_(images)
+    def apply(self, images: Tensor, keys: Tensor) -> Tensor:
+        noisy = images.add(normal_noise(images.shape, keys), alpha=self.sigma)
+        noisy = noisy.add_(self.mean) if self.mean else noisy
         return noisy.clamp_(0, 1) if self.clip else noisy
 
 

@@ -35,7 +35,7 @@ def _matrices(names: np.ndarray, magnitudes: np.ndarray, size: Sequence[int]) ->
     amounts = np.stack([magnitudes * (names == name) for name in _WARPS], axis=1)
     shear, shift = np.degrees(np.arctan(amounts[:, :2])), np.trunc(amounts[:, 2:4])
     centres = np.outer(names == "Rotate", size[::-1]) / 2 - 0.5
-    return affine_matrices(centres, -amounts[:, 4], shift, np.ones(len(names)), shear)
+    return affine_matrices(centres, -amounts[:, 4], shift, 1, shear)
 
 
 def _blend(images: Tensor, weights: Tensor) -> Tensor:

@@ -25,10 +25,10 @@ class Rounds(Kernel):
     rounds: int
 
     def draw(self, rng: np.random.Generator, count: int) -> Drawn:
-        return (rng.integers(len(self.table), size=(count, self.rounds)),)
+        return (rng.random((count, self.rounds)),)
 
-    def prepare(self, entries: np.ndarray) -> tuple[Any, ...]:
-        return self.table.prepare(entries)
+    def prepare(self, luck: np.ndarray) -> tuple[Any, ...]:
+        return self.table.prepare((luck * len(self.table)).astype(np.intp))
 
     def apply(self, images: Tensor, *rounds: Any) -> Tensor:
         return self.table.apply(images, *rounds)
@@ -45,10 +45,10 @@ class SubPolicies(Kernel):
     chances: np.ndarray
 
     def draw(self, rng: np.random.Generator, count: int) -> Drawn:
-        choices, rounds = self.chances.shape
-        return rng.integers(choices, size=count), rng.random((count, rounds))
+        return rng.random(count), rng.random((count, self.chances.shape[1]))
 
-    def prepare(self, picked: np.ndarray, luck: np.ndarray) -> tuple[Any, ...]:
+    def prepare(self, choice: np.ndarray, luck: np.ndarray) -> tuple[Any, ...]:
+        picked = (choice * len(self.chances)).astype(np.intp)
         chances, rounds = self.chances[picked], luck.shape[1]
         entries = 2 * (rounds * picked[:, None] + np.arange(rounds)) + (luck < chances / 2)
         return self.table.prepare(np.where(luck < chances, entries, -1))

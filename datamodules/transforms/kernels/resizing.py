@@ -14,6 +14,7 @@ from torchvision.transforms.v2 import functional as TF
 
 from .boxes import draw_boxes, find_boxes
 from .builder import Builder, name_of
+from .constants import Constants
 from .contract import Drawn, Kernel
 from .crops import Flip
 from .fixed import Function
@@ -50,33 +51,41 @@ def _taps(length: int, outputs: int, mode: str, antialias: bool) -> tuple[np.nda
     return inside, weights / weights.sum(1, keepdims=True)
 
 
-@lru_cache(8)
-def _taps_by_length(
-    side: int, outputs: int, mode: str, antialias: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For lengths 1 to `side`: places and weights (side, outputs, most taps), and taps in use."""
-    each = [_taps(length, outputs, mode, antialias) for length in range(1, side + 1)]
-    used = np.array([places.shape[1] for places, _ in each])
-    places, weights = (np.zeros((side, outputs, used[-1]), t) for t in (np.int32, np.float32))
-    for row, count in enumerate(used):
-        places[row, :, :count], weights[row, :, :count] = each[row]
-    return places, weights, used
+class _TapTable:
+    """The taps that resize any length up to `side` to `outputs`, forward and mirrored."""
+
+    def __init__(self, side: int, outputs: int, mode: str, antialias: bool) -> None:
+        each = [_taps(length, outputs, mode, antialias) for length in range(1, side + 1)]
+        self._counts = [places.shape[1] for places, _ in each]
+        shape = side, 2, outputs, self._counts[-1]
+        places, weights = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
+        for row, count in enumerate(self._counts):
+            for table, own in zip((places, weights), each[row], strict=True):
+                table[row, ..., :count] = own, own[::-1]
+        self._tables = Constants(*(table.reshape(-1, *shape[2:]) for table in (places, weights)))
+
+    def prepare(self, starts: np.ndarray, lengths: np.ndarray, mirrored: np.ndarray) -> Any:
+        return starts[:, None, None], 2 * (lengths - 1) + mirrored, self._counts[lengths.max() - 1]
+
+    def select(self, starts: Tensor, rows: Tensor, count: int) -> Taps:
+        places, weights = (
+            t.index_select(0, rows)[..., :count] for t in self._tables.on(rows.device)
+        )
+        return places + starts, weights
 
 
-def _select_taps(places: Tensor, weights: Tensor, rows: Tensor, starts: Tensor) -> Taps:
-    return places.index_select(0, rows).add_(starts), weights.index_select(0, rows)
+_tap_table = lru_cache(8)(_TapTable)  # a list is compiled several times
 
 
 @dataclass
 class ResizedCrop(Kernel):
-    """Resizes a random box to `size`. Flips that follow only reverse its taps, at no cost."""
+    """Resizes a random box. Flips that follow only reverse its taps, at no cost."""
 
     image_size: tuple[int, ...]
-    size: Sequence[int]
     scale: Sequence[float]
     ratio: Sequence[float]
-    mode: str
-    antialias: bool
+    taps: Sequence[_TapTable]  # down, across
+    bicubic: bool
     clamps_twice: bool  # 8-bit bicubic overshoots: after each axis, or only at the end
     flips: list[Flip] = field(default_factory=list)
 
@@ -96,30 +105,22 @@ class ResizedCrop(Kernel):
             drawn, size, self.scale, [1 / r for r in self.ratio], fits
         )
         corner[~found], sides[~found] = (size - central) // 2, central
-        return corner.astype(np.int32), sides.astype(np.int32)
+        return corner, sides
 
     def prepare(self, boxes: np.ndarray, *coins: Drawn) -> tuple[Any, ...]:
-        """For each axis: the taps of each length in use, each image's row there, and its start."""
         corner, sides = self._boxes(boxes)
         mirrored = np.zeros_like(sides)
         for flip, (flipped,) in zip(self.flips, coins, strict=True):
             mirrored[:, 0 if flip.vertical else 1] ^= flipped
-        axes = []
-        for axis, (side, outputs) in enumerate(zip(self.image_size, self.size, strict=True)):
-            *tables, used = _taps_by_length(side, outputs, self.mode, self.antialias)
-            lengths = np.flatnonzero(np.bincount(sides[:, axis] - 1))
-            rows = lengths.searchsorted(sides[:, axis] - 1) + len(lengths) * mirrored[:, axis]
-            tables = [table[lengths, :, : used[lengths[-1]]] for table in tables]
-            both_ways = (np.concatenate([table, table[:, ::-1]]) for table in tables)
-            axes.append((*both_ways, rows, corner[:, axis, None, None]))
-        return tuple(axes)
+        axes = zip(self.taps, corner.T, sides.T, mirrored.T, strict=True)
+        return tuple(table.prepare(*own) for table, *own in axes)
 
     def apply(self, images: Tensor, down: Any, across: Any) -> Tensor:
-        overshoots = self.mode == "bicubic" and not images.is_floating_point()
-        values = filter_across(images.float(), _select_taps(*across))
+        overshoots = self.bicubic and not images.is_floating_point()
+        values = filter_across(images, self.taps[1].select(*across))
         if overshoots and self.clamps_twice:
             values.clamp_(0, 255).round_()
-        values = filter_down(values, _select_taps(*down))
+        values = filter_down(values, self.taps[0].select(*down))
         return rounded_like(images, values.clamp_(0, 255) if overshoots else values)
 
     def fuse(self, after: Kernel) -> Kernel | None:
@@ -147,7 +148,14 @@ def resize(step: Any, builder: Builder) -> None:
 
 @adapts("RandomResizedCrop", covers=_works_on_tensors)
 def random_resized_crop(step: Any, builder: Builder) -> None:
-    box = builder.shape[1:], step.size, step.scale, step.ratio
-    twice = isinstance(step, v2.Transform)
-    crop = ResizedCrop(*box, interpolation_of(step), bool(step.antialias), clamps_twice=twice)
+    size, mode = builder.shape[1:], interpolation_of(step)
+    axes = zip(size, step.size, strict=True)
+    crop = ResizedCrop(
+        size,
+        step.scale,
+        step.ratio,
+        [_tap_table(side, outputs, mode, bool(step.antialias)) for side, outputs in axes],
+        bicubic=mode == "bicubic",
+        clamps_twice=isinstance(step, v2.Transform),
+    )
     builder.append(crop, name_of(step))

@@ -15,7 +15,7 @@ from .index_maps import (
     Places,
     append_map,
     clamp_inside,
-    fill_,
+    filled,
     gather,
     has_plain_fill,
     pixel_grid,
@@ -58,8 +58,8 @@ class Sampler:
         (height, width), x, y = images.shape[2:], places[:, 0], places[:, 1]
         if not self.bilinear:
             places.round_()
-            y, x, outside = clamp_inside(y, x, height, width)
-            return fill_(gather(images, y, x), outside, fill)
+            y, x, inside = clamp_inside(y, x, height, width)
+            return filled(gather(images, y, x), inside, fill)
         for axis, side in ((x, width), (y, height)):
             axis.mul_(2 / side).add_(1 / side - 1)
         warped = F.grid_sample(images.float(), places.permute(0, 2, 3, 1), align_corners=False)
@@ -73,11 +73,11 @@ class Sampler:
 
 
 def affine_matrices(
-    centre: np.ndarray, degrees: np.ndarray, shift: np.ndarray, zoom: np.ndarray, shear: np.ndarray
+    centre: np.ndarray, degrees: np.ndarray, shift: np.ndarray, zoom: Any, shear: np.ndarray
 ) -> np.ndarray:
     """(N, 2, 3): each takes an output pixel (x, y, 1) to its place in the input.
 
-    `centre` is (N or 1, 2), and `shift` and `shear` (in degrees) are (N, 2), all with x first.
+    `centre`, `shift` and `shear` (in degrees) are (N or 1, 2), with x first.
     """
     # Turn back and unzoom, then undo the shear in y and the one in x. Each row is (2, N).
     angle, (tan_x, tan_y) = np.radians(degrees), np.tan(np.radians(shear.T))
@@ -113,19 +113,22 @@ class RandomMatrices:
     shear: Sequence[float] | None = None
 
     def draw(self, rng: np.random.Generator, count: int) -> Drawn:
-        degrees = between(rng, self.degrees, count)
-        shift, zoom, shear = np.zeros((count, 2)), np.ones(count), np.zeros((count, 2))
-        if self.translate is not None:
-            shift = np.rint(rng.uniform(-1, 1, (count, 2)) * self.translate * self.size[::-1])
-        if self.scale is not None:
-            zoom = between(rng, self.scale, count)
-        for start in range(0, len(self.shear or ()), 2):
-            shear[:, start // 2] = between(rng, (self.shear or ())[start : start + 2], count)
-        return degrees if self.clockwise else -degrees, shift, zoom, shear
+        """Uniform numbers for the angle, then for each of the other ranges that is set."""
+        shapes: list[Any] = [count, *[(count, 2)] * (self.translate is not None)]
+        shapes += [count] * ((self.scale is not None) + len(self.shear or ()) // 2)
+        return tuple(map(rng.random, shapes))
 
-    def matrices(self, *drawn: np.ndarray) -> np.ndarray:
-        centre = np.array(self.size[::-1]) / 2 if self.center is None else np.array(self.center)
-        return affine_matrices(centre[None] - 0.5, *drawn)
+    def matrices(self, angles: np.ndarray, *others: np.ndarray) -> np.ndarray:
+        luck, sides = iter(others), np.array(self.size[::-1])
+        degrees = between(angles, self.degrees) * (1 if self.clockwise else -1)
+        shift, shear = np.zeros((1, 2)), np.zeros((len(angles) if self.shear else 1, 2))
+        if self.translate is not None:
+            shift = np.rint(between(next(luck), (-1, 1)) * self.translate * sides)
+        zoom = 1 if self.scale is None else between(next(luck), self.scale)
+        for axis, bounds in enumerate(np.reshape(self.shear or (), (-1, 2))):
+            shear[:, axis] = between(next(luck), bounds)
+        centre = sides / 2 if self.center is None else np.array(self.center)
+        return affine_matrices(centre[None] - 0.5, degrees, shift, zoom, shear)
 
 
 @dataclass

@@ -260,6 +260,28 @@ def test_blocks_change_nothing(steps, monkeypatch):
 @pytest.mark.parametrize(
     "step",
     [
+        *(v2.RandomCrop(9, 2, fill=9), v2.RandomRotation(30, BILINEAR), v2.RandomResizedCrop(7)),
+        *(v2.ColorJitter(0.4, 0.4, 0.4, 0.3), v2.RandomGrayscale(0.5), v2.GaussianBlur(3)),
+        *(v2.RandomAdjustSharpness(2), v2.RandomAutocontrast(), v2.RandomPerspective()),
+        *(v2.GaussianNoise(), v2.RandomErasing(), v2.ElasticTransform(5.0, 1.0)),
+    ],
+    ids=name_of,
+)
+def test_gradients_are_those_of_finite_differences(step):
+    images = (torch.rand(16, *SHAPE) / 2 + 0.25).requires_grad_()
+    compiled, direction = compiled_for(images, [step]), torch.randn(16, *SHAPE)
+    results = compiled(images)
+    weights = torch.randn_like(results)
+    (results * weights).sum().backward()
+    above, below = (compiled(images.detach() + h * direction) for h in (1e-4, -1e-4))
+    expected = ((above - below) * weights).sum((1, 2, 3)) / 2e-4
+    gaps = (images.grad * direction).sum((1, 2, 3)) - expected
+    assert gaps.abs().median() < 0.01 * expected.abs().median()  # a few images meet a kink
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
         *(v2.ColorJitter(0, (1.3, 1.3), 0.5, 0.5), v2.RandomAutocontrast(1), v2.RandomEqualize(1)),
         *(v2.GaussianBlur(5, 1), v2.RandomAdjustSharpness(0.37, 1), v2.RandomGrayscale(1)),
         v2.RandomResizedCrop(30, (1, 1), (1, 1), BICUBIC),

@@ -1,5 +1,6 @@
 """Random kernels against torchvision's functions, given the same draw."""
 
+import math
 from itertools import permutations
 
 import numpy as np
@@ -16,6 +17,7 @@ from whitelight.datamodules.ops.devices import upload
 from whitelight.datamodules.transforms import BatchGenerator, ImageKind, compile_lists
 from whitelight.datamodules.transforms.kernels import color, noise, policies
 from whitelight.datamodules.transforms.kernels.builder import Builder
+from whitelight.datamodules.transforms.kernels.constants import Constants
 
 NEAREST, BILINEAR = InterpolationMode.NEAREST, InterpolationMode.BILINEAR
 
@@ -100,12 +102,14 @@ def test_resized_crops_and_the_flips_fused_into_them(shape, size, mode, antialia
 
 @pytest.mark.parametrize("changes", [(0, 1, 2, 3), (1, 3), (0, 1, 2), (3,)], ids=str)
 def test_jitter_in_every_order(changes):
-    ranks = np.array(list(permutations(range(len(changes))))) / len(changes)
-    images, luck = pictures(len(ranks)) / 255, np.random.default_rng(0).random(ranks.shape)
     step = v2.ColorJitter(**{color.CHANGES[n]: 0.5 for n in changes})
-    results = run(kernel_of(images, step), images, np.stack([luck, ranks], axis=1))
+    count = math.factorial(len(changes))
+    images = pictures(count) / 255
+    kernel, luck = kernel_of(images, step), np.random.default_rng(0).random((count, len(changes)))
+    assert sorted(kernel.orders) == list(permutations(range(len(changes))))
+    results = run(kernel, images, (np.arange(count)[::-1] + 0.5) / count, luck)
     for n, expected in enumerate(images):
-        for place in ranks[n].argsort():
+        for place in kernel.orders[-1 - n]:
             name = color.CHANGES[changes[place]]
             factor = luck[n, place] + (-0.5 if name == "hue" else 0.5)
             expected = getattr(TF, f"adjust_{name}")(expected, factor)  # noqa: PLW2901
@@ -133,7 +137,7 @@ def test_a_perspective_whose_corners_meet_gives_numbers(mode):
 def test_elastic(api, monkeypatch):
     images, step = pictures(1, (3, 21, 30)) / 255, api.ElasticTransform([30.0, 9.0], [1.0, 2.2])
     kernel, keys = kernel_of(images, step), np.array([[3, 4]], np.int32)
-    shares = torch.from_numpy(noise.SHARES).float()
+    shares = Constants(noise.SHARES)
     fields = iter(noise.keyed_noise(torch.Size([1, 2, 21, 30]), torch.tensor(keys), shares)[0])
     monkeypatch.setattr(torch, "rand", lambda *shape: next(fields)[None, None])
     assert gap(run(kernel, images, keys)[0], step(images[0])).max() < 0.01
