@@ -12,15 +12,16 @@ from tabulate import tabulate
 
 from whitelight.datamodules.sources import CIFAR10
 
-from . import batches, commands, fits, kernels, limits, sources, sweeps, training
+from . import batches, commands, fits, host, kernels, limits, recipes, sources, sweeps, training
 from .harness import keep_freed_memory
 
 ON_EVERY_DEVICE = [
     *(batches.batches, batches.batch_sizes, fits.fits, fits.fit_sizes, fits.inverses),
-    *(kernels.kernels, kernels.large_kernels, training.formats),
+    *(recipes.recipes, kernels.kernels, kernels.large_kernels, training.formats),
 ]
 ON_THE_CPU = [
-    *(kernels.image_by_image, sources.folders, sources.arrays, commands.commands, sweeps.sweep),
+    *(host.host, recipes.image_by_image, sources.folders, sources.arrays),
+    *(commands.commands, sweeps.sweep),
 ]
 ON_REQUEST = [training.epochs, limits.limits, limits.few_images, training.record]
 SUITES = {suite.__name__: suite for suite in ON_EVERY_DEVICE + ON_THE_CPU + ON_REQUEST}

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 from functools import partial
 
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # else importing it asks PyPI for a newer version
+
 import albumentations as A
 import cv2
 import kornia.augmentation as K
