@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/python train.py data=digits
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile
 
 # mypy can't follow an editable install, so it finds the package through a link.
 lint: install

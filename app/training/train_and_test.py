@@ -149,7 +149,7 @@ def summary(metrics: Metrics) -> str:
             lines[label] = f"{accuracy:.2%} of {count:,} images"
         elif f"{split}_count" in metrics:
             lines[label] = "none: these images have no labels"
-    lines.setdefault("test accuracy", "none: the data has no test split")
+    lines.setdefault("test accuracy", "none: the data has no test split, or the test was off")
     if "test_accuracy_tta" in metrics:
         lines["  augmented (TTA)"] = f"{metrics['test_accuracy_tta']:.2%}"
     if "seconds" in metrics:

@@ -10,16 +10,7 @@ from helpers import read_metrics, train
 RUN = ["data=digits", "model=linear", "optimizer.lr=0.01", "trainer.max_epochs=2"]
 RATES = [0.01, 0.005]  # as each epoch starts, under linear decay
 
-
-@pytest.fixture(autouse=True)
-def offline(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
-        monkeypatch.setenv(name, str(tmp_path))
-    monkeypatch.setenv("WANDB_MODE", "offline")
-    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
+pytestmark = pytest.mark.usefixtures("offline_trackers")
 
 
 def test_csv(tmp_path):

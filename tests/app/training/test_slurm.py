@@ -17,6 +17,7 @@ from app_callbacks import interfere
 from forking import Forked
 from helpers import ROOT, TINY, run, same_weights, train, weights
 from omegaconf import OmegaConf
+from slurm_stand_ins import free_port, use_slurm_stand_ins
 
 from whitelight.app.build.cluster import launched_ranks
 from whitelight.app.config.composing import explained
@@ -29,38 +30,10 @@ TWO_CPUS = ["trainer=ddp", "trainer.accelerator=cpu", "trainer.devices=2"]
 BATCH = {"SLURM_JOB_ID": "77", "SLURM_NTASKS": "1", "SLURM_PROCID": "0", "SLURM_LOCALID": "0"}
 BATCH |= {"SLURM_NODEID": "0", "SLURM_JOB_NAME": "train", "SLURM_NODELIST": "127.0.0.1"}
 
-SBATCH = r"""#!/bin/bash
-tasks=$(sed -n 's/^#SBATCH --ntasks-per-node=//p' "$1")
-export SLURM_JOB_ID=77 SLURM_NTASKS=$tasks SLURM_JOB_NUM_NODES=1 SLURM_NODEID=0
-export SLURM_JOB_NODELIST=127.0.0.1 SLURM_NODELIST=127.0.0.1
-bash "$1" >sbatch.txt 2>&1
-echo "Submitted batch job 77"
-"""
-SRUN = r"""#!/bin/bash
-while [[ $1 == --* ]]; do [[ $1 == --output || $1 == --error ]] && shift; shift; done
-for ((task = 0; task < SLURM_NTASKS; task++)); do
-    SLURM_STEP_NUM_TASKS=$SLURM_NTASKS SLURM_PROCID=$task SLURM_LOCALID=$task "$@" &
-done
-wait
-"""
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
 
 @pytest.fixture
 def stand_ins(tmp_path, monkeypatch):
-    scripts = {"sbatch": SBATCH, "srun": SRUN, "sacct": "#!/bin/sh\n", "scancel": "#!/bin/sh\n"}
-    scripts["scontrol"] = '#!/bin/sh\necho "$@" >>scontrol.txt\n'
-    (tmp_path / "bin").mkdir()
-    for name, script in scripts.items():
-        (tmp_path / "bin" / name).write_text(script)
-        (tmp_path / "bin" / name).chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
-    monkeypatch.setenv("MASTER_PORT", str(free_port()))
-    monkeypatch.chdir(tmp_path)
+    use_slurm_stand_ins(tmp_path, monkeypatch)
 
 
 def launcher(*overrides):
