@@ -1,8 +1,10 @@
 """How much memory there is to work with, and how tensors get into it and lie in it."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -41,33 +43,33 @@ def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
 
 def _map_arrays(function: Callable[[np.ndarray], Any], value: Any) -> Any:
     if isinstance(value, tuple):
-        return tuple(_map_arrays(function, part) for part in value)
+        return tuple([_map_arrays(function, part) for part in value])
     return function(value) if isinstance(value, np.ndarray) else value
 
 
-def _as_tensor(array: np.ndarray) -> torch.Tensor:
-    dtype = np.float32 if array.dtype == np.float64 else None  # MPS has no float64
-    return torch.from_numpy(np.array(array, dtype, order="C"))
+def _device_dtype(array: np.ndarray) -> np.dtype[Any]:
+    return np.dtype(np.float32) if array.dtype == np.float64 else array.dtype  # MPS has no float64
 
 
 def upload(values: tuple[Any, ...], device: torch.device) -> tuple[Any, ...]:
     """Nested tuples, with their arrays as tensors on the device. It takes one copy for them all."""
     if device.type == "cpu":
-        return _map_arrays(_as_tensor, values)  # type: ignore[no-any-return]
-    tensors: list[torch.Tensor] = []
-    _map_arrays(lambda array: tensors.append(_as_tensor(array)), values)
-    if not tensors:
+        return _map_arrays(  # type: ignore[no-any-return]
+            lambda array: torch.from_numpy(np.array(array, _device_dtype(array), order="C")), values
+        )
+    arrays: list[np.ndarray] = []
+    _map_arrays(arrays.append, values)
+    if not arrays:
         return values
-    sizes = [-(-tensor.nbytes // ALIGNMENT) * ALIGNMENT for tensor in tensors]
-
-    def views(buffer: torch.Tensor) -> Iterator[torch.Tensor]:
-        for part, tensor in zip(buffer.split(sizes), tensors, strict=True):
-            yield part[: tensor.nbytes].view(tensor.dtype).view(tensor.shape)
-
-    packed = torch.empty(sum(sizes), dtype=torch.uint8)
-    for view, tensor in zip(views(packed), tensors, strict=True):
-        view.copy_(tensor)
-    uploaded = views(to_device(packed, device))
+    sizes = (-(-a.size * _device_dtype(a).itemsize // ALIGNMENT) * ALIGNMENT for a in arrays)
+    *starts, end = accumulate(sizes, initial=0)
+    packed, layouts = np.empty(end, np.uint8), []
+    for array, start in zip(arrays, starts, strict=True):
+        part = np.ndarray(array.shape, _device_dtype(array), packed, start)
+        part[...] = array
+        layouts.append((torch.from_numpy(part), start // part.itemsize))
+    as_dtype = cache(to_device(torch.from_numpy(packed), device).view)
+    uploaded = (as_dtype(t.dtype).as_strided(t.shape, t.stride(), start) for t, start in layouts)
     return _map_arrays(lambda _: next(uploaded), values)  # type: ignore[no-any-return]
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import PIL.Image
 import torch
 from torch import Tensor
-from torchvision.transforms.v2 import functional as TF
 
 from .kernels.pixels import quantize
 
@@ -21,7 +20,7 @@ def as_it_is(image: Any) -> Any:
 def as_tensor(image: Any) -> Tensor:
     """A uint8 or float32 tensor (C, H, W) from whatever a step returned."""
     if isinstance(image, PIL.Image.Image | np.ndarray):
-        image = TF.to_image(image.copy() if isinstance(image, np.ndarray) else image)
+        image = torch.from_numpy(np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).copy())
     if not isinstance(image, Tensor):
         raise ValueError(
             f"A step must return one image, got {type(image).__name__}. "

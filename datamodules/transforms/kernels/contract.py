@@ -85,7 +85,8 @@ def as_tuple(drawn: Any) -> Drawn:
 
 def between(luck: np.ndarray, bounds: Sequence[float]) -> np.ndarray:
     """Uniform numbers in 0–1, moved to between two bounds, which come in either order."""
-    return min(bounds) + (max(bounds) - min(bounds)) * luck
+    low, high = sorted(map(float, bounds))
+    return low + (high - low) * luck
 
 
 def draw_bits(rng: np.random.Generator, pairs: int) -> np.ndarray:

@@ -39,10 +39,10 @@ def pixel_grid(size: tuple[int, ...], device: torch.device) -> tuple[Tensor, Ten
 def gather(images: Tensor, y: Tensor, x: Tensor) -> Tensor:
     """The pixels at whole coordinates that broadcast to (N, H, W)."""
     count, channels, height, width = images.shape
-    if height * width > 2**24:  # float32 holds whole numbers only up to there
-        y, x = y.int(), x.int()
-    # Through int32 a CPU converts in vectors.
-    index = torch.add(x, y, alpha=width).int().long()
+    if y.shape != x.shape or height * width > 2**24:  # float32 holds whole numbers up to there
+        index = x.long() + y.long().mul_(width)
+    else:  # through int32 a CPU converts in vectors
+        index = torch.add(x, y, alpha=width).int().long()
     pixels = images.flatten(2).gather(2, index.flatten(1)[:, None].expand(count, channels, -1))
     return pixels.unflatten(2, index.shape[1:])  # type: ignore[no-any-return]
 

@@ -12,10 +12,11 @@ from torch import Tensor
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as TF
 
+from ...ops.blocks import in_blocks
 from .boxes import draw_boxes, find_boxes
 from .builder import Builder, name_of
 from .constants import Constants
-from .contract import Drawn, Kernel
+from .contract import Drawn, Kernel, take
 from .crops import Flip
 from .fixed import Function
 from .index_maps import Gather
@@ -88,6 +89,7 @@ class ResizedCrop(Kernel):
     bicubic: bool
     clamps_twice: bool  # 8-bit bicubic overshoots: after each axis, or only at the end
     flips: list[Flip] = field(default_factory=list)
+    blockwise = False  # `apply` makes its own blocks, so that the boxes are found only once
 
     def draw(self, rng: np.random.Generator, count: int) -> Drawn:
         return draw_boxes(rng, count), *(flip.draw(rng, count) for flip in self.flips)
@@ -115,13 +117,18 @@ class ResizedCrop(Kernel):
         axes = zip(self.taps, corner.T, sides.T, mirrored.T, strict=True)
         return tuple(table.prepare(*own) for table, *own in axes)
 
-    def apply(self, images: Tensor, down: Any, across: Any) -> Tensor:
+    def apply(self, images: Tensor, *axes: Any) -> Tensor:
+        down, across = (table.select(*own) for table, own in zip(self.taps, axes, strict=True))
         overshoots = self.bicubic and not images.is_floating_point()
-        values = filter_across(images, self.taps[1].select(*across))
-        if overshoots and self.clamps_twice:
-            values.clamp_(0, 255).round_()
-        values = filter_down(values, self.taps[0].select(*down))
-        return rounded_like(images, values.clamp_(0, 255) if overshoots else values)
+
+        def resize(block: Tensor, rows: slice) -> Tensor:
+            values = filter_across(block, take(across, rows))
+            if overshoots and self.clamps_twice:
+                values.clamp_(0, 255).round_()
+            values = filter_down(values, take(down, rows))
+            return rounded_like(block, values.clamp_(0, 255) if overshoots else values)
+
+        return in_blocks(resize, images, images.shape[1] * down[0].shape[1] * across[0].shape[1])
 
     def fuse(self, after: Kernel) -> Kernel | None:
         maps = [index_map for index_map, _ in after.maps] if isinstance(after, Gather) else []

@@ -125,7 +125,7 @@ class RandomMatrices:
         if self.translate is not None:
             shift = np.rint(between(next(luck), (-1, 1)) * self.translate * sides)
         zoom = 1 if self.scale is None else between(next(luck), self.scale)
-        for axis, bounds in enumerate(np.reshape(self.shear or (), (-1, 2))):
+        for axis, bounds in enumerate(np.reshape(self.shear or (), (-1, 2)).tolist()):
             shear[:, axis] = between(next(luck), bounds)
         centre = sides / 2 if self.center is None else np.array(self.center)
         return affine_matrices(centre[None] - 0.5, degrees, shift, zoom, shear)
