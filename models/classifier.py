@@ -37,7 +37,7 @@ class Classifier(LightningModule):
     Args:
         network: Builds it from the images' shape and the number of classes, once the data is set
             up. If the result has a `fit`, that gets the unaugmented training batches first,
-            unless a checkpoint is about to be loaded.
+            unless training resumes from `trainer.ckpt_path`.
         optimizer: Builds it from the trainable parameters, with their names.
         schedule: Scales every learning rate at each step.
         label_smoothing: For the training loss.
@@ -78,13 +78,17 @@ class Classifier(LightningModule):
         if not hasattr(self, "network"):
             data = self.trainer.datamodule  # type: ignore[attr-defined]
             self.build(data.shape, len(data.classes))
-            if hasattr(self.network, "fit") and not self.trainer.ckpt_path:
+            will_be_loaded = self.trainer.ckpt_path and self._is_trainable()
+            if hasattr(self.network, "fit") and not will_be_loaded:
                 self.network.fit(data.batches("train", augment=False, shard=False))  # type: ignore[operator]
 
     def setup(self, stage: str) -> None:
         self.configure_model()
-        if stage == "fit" and not any(p.requires_grad for p in self.parameters()):
+        if stage == "fit" and not self._is_trainable():
             raise NothingToTrainError("This network has nothing to train: call trainer.test.")
+
+    def _is_trainable(self) -> bool:
+        return any(parameter.requires_grad for parameter in self.parameters())
 
     @torch.inference_mode(False)
     def build(self, shape: Sequence[int], num_classes: int) -> None:

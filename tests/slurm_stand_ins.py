@@ -4,16 +4,18 @@ import os
 import socket
 
 SBATCH = r"""#!/bin/bash
-script=${!#} tasks=1
-if [[ " $* " == *" --wrap "* ]]; then
-    echo "$script" >wrapped.sh
-    script=wrapped.sh
-else
-    tasks=$(sed -n 's/^#SBATCH --ntasks-per-node=//p' "$script")
-fi
-export SLURM_JOB_ID=77 SLURM_NTASKS=$tasks SLURM_JOB_NUM_NODES=1 SLURM_NODEID=0
+export SLURM_JOB_ID=77 SLURM_NTASKS=1 SLURM_JOB_NUM_NODES=1 SLURM_NODEID=0
 export SLURM_JOB_NODELIST=127.0.0.1 SLURM_NODELIST=127.0.0.1
-bash "$script" >sbatch.txt 2>&1
+if [[ " $* " == *" --wrap "* ]]; then
+    bash -c "${!#}" >sbatch.txt 2>&1
+else  # submitit writes the job's input once it has the id
+    SLURM_NTASKS=$(sed -n 's/^#SBATCH --ntasks-per-node=//p' "$1")
+    last=$(sed -n 's/^#SBATCH --array=0-\([0-9]*\).*/\1/p' "$1")
+    for number in $(seq 0 "${last:-0}"); do
+        [[ $last ]] && export SLURM_ARRAY_JOB_ID=77 SLURM_ARRAY_TASK_ID=$number
+        SLURM_JOB_ID=$((77 + number)) bash "$1"
+    done >sbatch.txt 2>&1 &
+fi
 echo "Submitted batch job 77"
 """
 SRUN = r"""#!/bin/bash

@@ -14,7 +14,7 @@ from forking import Forked
 from helpers import ROOT, pictures, run, train
 from PIL import Image
 from slurm_stand_ins import use_slurm_stand_ins
-from test_published import write_cifar, write_idx
+from test_published import LABELS, write_cifar, write_idx
 
 from whitelight import train as entry_point
 from whitelight.app.cli import main
@@ -38,7 +38,7 @@ BRIEFLY = ["trainer.max_steps=1", "trainer.enable_progress_bar=false"]
 def project(tmp_path, monkeypatch):
     (tmp_path / "data").mkdir()
     write_cifar(tmp_path / "data")
-    write_idx(tmp_path / "data")
+    write_idx(tmp_path / "data", labels=LABELS % 2)
     Image.fromarray(pictures(1, (3, 70, 90))[0].permute(1, 2, 0).numpy()).save(
         tmp_path / "photo.jpg"
     )

@@ -47,7 +47,7 @@ def test_the_libraries_import_neither_each_other_nor_the_application(part, other
 
 LAYERS = {
     "datamodules": "datamodule presets loading transforms kernels whitening sources storage ops",
-    "app": "cli startup commands sweeps training runs build config",
+    "app": "cli commands sweeps training runs build config startup",
 }
 
 

@@ -93,7 +93,7 @@ def _draw_classes(page: Page, predictions: Predictions, classes: Sequence[str]) 
 
     names, size = [_short(classes[label], 22) for label in shown], 9 if len(shown) <= 40 else 7
     margin = 0.3 + 0.75 * size / 72 * max(map(len, names))  # a wide letter is 0.75 of its size
-    height, width = 2.8 + 0.085 * len(shown), page.width - margin - 3.6
+    height, width = 2.8 + 0.095 * len(shown), page.width - margin - 3.6
     matrix, bars = page.axes(margin, width, height), page.axes(page.width - 2.6, 2.4, height)
     # The square root keeps rare confusions visible beside the diagonal.
     cells = matrix.pcolormesh(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 100))
@@ -165,7 +165,7 @@ def write_figure(
         predictions: Those of one split, if any has labels.
         images_at: Gives that split's images (N, C, H, W) at the given places.
     """
-    page = Page(width=12 if len(classes) <= 40 else 15)
+    page = Page(width=12 if len(classes) <= 40 else 18)
     page.used = 0.7  # by the titles
     if panels := {name: splits for name, splits in curves.items() if any(splits.values())}:
         _draw_curves(page, panels)

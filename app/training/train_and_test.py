@@ -55,10 +55,12 @@ def run(
         log.info(describe(data))
 
     with open_loggers(trainer, settings, folder):
+        trainer.ckpt_path = resumed  # `fit` would set it only after the network is built
         try:
-            trainer.fit(classifier, datamodule=data, ckpt_path=resumed, weights_only=True)
+            trainer.fit(classifier, datamodule=data, weights_only=True)
         except NothingToTrainError:
             go_on(trainer)
+        trainer.ckpt_path = None
         keep_last.save(trainer)
         validated = progress.validated_step == trainer.global_step
         if keep_best:

@@ -24,7 +24,13 @@ from safetensors.numpy import load_file, save_file
 from torchvision.transforms import v2
 
 from whitelight.app.cli import main
-from whitelight.datamodules import ContrastNormalize, ImageDataModule, StoredWhitening, sources
+from whitelight.datamodules import (
+    ContrastNormalize,
+    ImageDataModule,
+    Pipeline,
+    StoredWhitening,
+    sources,
+)
 
 LABELS = np.arange(400) % 2
 IMAGES = (pictures(400, (3, 6, 8)) * 0.8 + torch.tensor(LABELS).view(-1, 1, 1, 1) * 40).byte()
@@ -162,8 +168,8 @@ def test_statistics_know_which_steps_came_before_them(data, tmp_path):
     assert error(found, reference_zca(train_, test, 0.1, relative=False)) < 1e-4
     with pytest.raises(ValueError, match="must get pixels in 0-1 after ContrastNormalize"):
         StoredWhitening(tmp_path / "gcn.npz")(TEST)
-    with pytest.raises(ValueError, match="must get pixels in 0-1:"):
-        StoredWhitening(tmp_path / "plain.npz")(torch.tensor(test))
+    with pytest.raises(ValueError, match="must get pixels in 0-1"):
+        Pipeline([ContrastNormalize(55), StoredWhitening(tmp_path / "plain.npz")])(TEST)
 
 
 def test_no_file_is_overwritten_unasked_or_left_half_written(data, tmp_path, monkeypatch):

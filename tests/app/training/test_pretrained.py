@@ -38,7 +38,7 @@ def test_timms_weights_get_their_own_size_and_normalization(channels, hub, devic
     network = networks.timm_classifier((channels, 20, 20), 1000, name=TINY, pretrained=True)
     network.fit()
     images = pictures(2, (channels, 20, 20)) / 255
-    resized = as_pillow_resizes(images, (160, 160), Image.Resampling.BICUBIC).expand(-1, 3, -1, -1)
+    resized = as_pillow_resizes(images, (160, 160), Image.Resampling.BILINEAR).expand(-1, 3, -1, -1)
     config = hub[0].pretrained_cfg
     expected = hub[0](torchvision.transforms.Normalize(config["mean"], config["std"])(resized))
     with torch.no_grad():

@@ -119,7 +119,8 @@ def unbroken(tmp_path_factory):
 )
 def test_a_sweeps_own_ranks_are_stopped_and_go_on(whom, number, code, state, unbroken, tmp_path):
     (hold := tmp_path / "hold").touch()
-    words = ["-m", "hydra.sweep.dir=sweep", *TWO, *DDP, "trainer.devices=2", interfere(8)]
+    words = ["-m", "hydra.sweep.dir=sweep", *TWO, *DDP, interfere(8)]
+    words += ["trainer.devices=2", "trainer.num_nodes=1"]
     sweep = Forked(tmp_path, *words, HOLD=str(hold))
     sweep.wait_for(lambda: all((tmp_path / f"hold.{rank}").exists() for rank in range(2)))
     ranks = [psutil.Process(int((tmp_path / f"hold.{rank}").read_text())) for rank in range(2)]

@@ -41,6 +41,7 @@ def test_the_demo_reaches_97_percent_and_says_only_what_matters(tmp_path):
     known = (
         "1,294 train",
         "Fitting",
+        "ZCA uses eps=0.1 ",
         "epoch",
         "validation accuracy",
         "test accuracy",

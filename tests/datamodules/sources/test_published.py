@@ -47,7 +47,7 @@ def write_cifar(root):
     return root / "cifar-10-batches-bin/data_batch_3.bin"
 
 
-def write_idx(root, name="MNIST"):
+def write_idx(root, name="MNIST", labels=LABELS):
     raw = root / name / "raw"
     raw.mkdir(parents=True)
     for split in ("train", "t10k"):
@@ -55,7 +55,7 @@ def write_idx(root, name="MNIST"):
             struct.pack(">4I", 2051, 10, 32, 32) + COLOR[:, 0].tobytes()
         )
         (raw / f"{split}-labels-idx1-ubyte").write_bytes(
-            struct.pack(">2I", 2049, 10) + LABELS.tobytes()
+            struct.pack(">2I", 2049, 10) + labels.tobytes()
         )
     return raw / "train-images-idx3-ubyte"
 
