@@ -1,95 +1,87 @@
-"""Each kernel against kornia's, from uint8 to floats."""
+"""The kernels that the recipes leave out, each in a short list that ends in `Normalize`."""
 
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 
+import albumentations as A
+import cv2
 import kornia.augmentation as K
 import torch
-from torch import nn
-from torchvision.transforms import InterpolationMode, v2
+import torchvision.transforms as T
+from torchvision.transforms import v2
 
-from whitelight.datamodules import Cutout, Pipeline, sources
+from whitelight.datamodules import Cutout, sources
 
-from .harness import Row, compare
-from .inputs import pixels
-from .machine import moving
+from .harness import Row
+from .lists import Recipe
+from .peers import kornia_crops, kornia_resized_crops
 
-
-def _pairs(side: int) -> dict[str, tuple[list, list[nn.Module]]]:
-    """Ours, and kornia's ways to do the same, of which the fastest counts."""
-
-    def crops(**options: object) -> list[nn.Module]:
-        return [
-            K.RandomCrop((side, side), 4, cropping_mode=m, **options) for m in ("resample", "slice")
-        ]
-
-    less, more = side * 3 // 4, side * 2
-    bilinear, shift = InterpolationMode.BILINEAR, (0.1, 0.1)
-    return {
-        "RandomHorizontalFlip": ([v2.RandomHorizontalFlip()], [K.RandomHorizontalFlip()]),
-        "RandomVerticalFlip": ([v2.RandomVerticalFlip()], [K.RandomVerticalFlip()]),
-        "RandomCrop": ([v2.RandomCrop(side, 4)], crops()),
-        "RandomCrop, reflect": (
-            [v2.RandomCrop(side, 4, padding_mode="reflect")],
-            crops(padding_mode="reflect"),
-        ),
-        "flip and crop": (
-            [v2.RandomHorizontalFlip(), v2.RandomCrop(side, 4)],
-            [nn.Sequential(K.RandomHorizontalFlip(), crop) for crop in crops()],
-        ),
-        "Pad": ([v2.Pad(4)], [K.PadTo((side + 8, side + 8))]),
-        "CenterCrop": ([v2.CenterCrop(less)], [K.CenterCrop(less)]),
-        "Resize, down": ([v2.Resize(less)], [K.Resize((less, less), antialias=True)]),
-        "Resize, up": ([v2.Resize(more)], [K.Resize((more, more), antialias=True)]),
-        "RandomResizedCrop": (
-            [v2.RandomResizedCrop(side)],
-            [K.RandomResizedCrop((side, side), cropping_mode=m) for m in ("resample", "slice")],
-        ),
-        "RandomRotation": ([v2.RandomRotation(30)], [K.RandomRotation(30, "nearest", p=1)]),
-        "RandomRotation, bilinear": (
-            [v2.RandomRotation(30, bilinear)],
-            [K.RandomRotation(30, p=1)],
-        ),
-        "RandomAffine": (
-            [v2.RandomAffine(15, shift, (0.9, 1.1), 5)],
-            [K.RandomAffine(15, shift, (0.9, 1.1), 5, "nearest", p=1)],
-        ),
-        "ColorJitter": ([v2.ColorJitter(0.4, 0.4, 0.4, 0.1)], [K.ColorJitter(0.4, 0.4, 0.4, 0.1)]),
-        "Grayscale": ([v2.Grayscale(3)], [K.RandomGrayscale(p=1)]),
-        "RandomGrayscale": ([v2.RandomGrayscale(0.2)], [K.RandomGrayscale(p=0.2)]),
-        "RandomErasing": ([v2.RandomErasing()], [K.RandomErasing()]),
-        "Cutout": ([Cutout(side // 2)], [K.RandomErasing((0.25, 0.25), (1, 1), p=1)]),
-        "GaussianNoise": ([v2.GaussianNoise(clip=False)], [K.RandomGaussianNoise(0, 0.1, p=1)]),
-        "RandomApply(RandomRotation)": (
-            [v2.RandomApply([v2.RandomRotation(30)])],
-            [K.RandomRotation(30, "nearest")],
-        ),
-        "RandomChoice(flip, crop)": (
-            [v2.RandomChoice([v2.RandomHorizontalFlip(1), v2.RandomCrop(side, 4)])],
-            [nn.Sequential(K.RandomHorizontalFlip(), crop) for crop in crops(p=0.5)],
-        ),
-        "ToDtype": ([v2.ToDtype(torch.float32, scale=True)], [nn.Identity()]),
-        "Normalize": ([v2.Normalize([0.5] * 3, [0.2] * 3)], [K.Normalize([0.5] * 3, [0.2] * 3)]),
-    }
+BILINEAR, BICUBIC = T.InterpolationMode.BILINEAR, T.InterpolationMode.BICUBIC
 
 
-def _kernel_rows(images: torch.Tensor) -> Iterator[Row]:
-    device = images.device
-    for name, (steps, peers) in _pairs(images.shape[2]).items():
-        ours = partial(Pipeline(steps), images)
-        label = "`x / 255`" if name == "ToDtype" else "kornia"
-        works = [(label, lambda peer=peer: peer(images / 255)) for peer in peers]
-        goal = 5 if (name, images.shape[2]) == ("flip and crop", 32) else 2
-        target = goal if device.type == "cpu" else None
-        ideal = moving(images.nbytes + ours().nbytes, device)
-        yield compare(name, ours, works, device, target=target, ideal_seconds=ideal)
+def _recipes(side: int) -> Iterator[Recipe]:
+    half, shift, zoom = side // 2, (0.1, 0.1), (0.9, 1.1)
+    yield Recipe(
+        "crop, flip, `Cutout`",
+        [T.RandomCrop(side, 4), T.RandomHorizontalFlip(), Cutout(half)],
+        [
+            *(A.Pad(4), A.RandomCrop(side, side), A.HorizontalFlip()),
+            A.CoarseDropout((1, 1), (half, half), (half, half), p=1),
+        ],
+        kornia_crops(side, K.RandomHorizontalFlip(), K.RandomErasing((0.25, 0.25), (1, 1), p=1)),
+    )
+    yield Recipe(
+        "bilinear `RandomAffine`",
+        [T.RandomAffine(15, shift, zoom, 5, BILINEAR)],
+        [A.Affine(zoom, (-0.1, 0.1), None, (-15, 15), (-5, 5), p=1)],
+        [[K.RandomAffine(15, shift, zoom, 5, p=1)]],
+    )
+    yield Recipe(
+        "bicubic resized crop, flip",
+        [T.RandomResizedCrop(side, interpolation=BICUBIC), T.RandomHorizontalFlip()],
+        [A.RandomResizedCrop((side, side), interpolation=cv2.INTER_CUBIC), A.HorizontalFlip()],
+        kornia_resized_crops(side, K.RandomHorizontalFlip(), resample="bicubic"),
+    )
+    yield Recipe(
+        "`RandomPerspective`", [T.RandomPerspective()], [A.Perspective()], [[K.RandomPerspective()]]
+    )
+    yield Recipe(
+        "`ElasticTransform`",
+        [T.ElasticTransform(20.0, 2.0)],
+        [A.ElasticTransform(10, 2, approximate=True, p=1)],
+        [[K.RandomElasticTransform((17, 17), (2, 2), p=1)]],
+    )
+    taps = side // 10 | 1
+    yield Recipe(
+        "blur, solarize",
+        [T.GaussianBlur(taps), T.RandomSolarize(128, 0.2)],
+        [A.GaussianBlur((taps, taps), (0.1, 2), p=1), A.Solarize(p=0.2)],
+        [[K.RandomGaussianBlur(taps, (0.1, 2), p=1), K.RandomSolarize(0, 0, p=0.2)]],
+    )
+    yield Recipe(
+        "equalize, autocontrast, sharpen",
+        [T.RandomEqualize(), T.RandomAutocontrast(), T.RandomAdjustSharpness(2)],
+        [A.Equalize(), A.AutoContrast(), A.Sharpen()],
+        [[K.RandomEqualize(), K.RandomAutoContrast(p=0.5), K.RandomSharpness((2, 2))]],
+    )
+    yield Recipe(
+        "`GaussianNoise`",
+        [v2.GaussianNoise(clip=False)],
+        [A.GaussNoise((0.1, 0.1), p=1)],
+        [[K.RandomGaussianNoise(0, 0.1, p=1)]],
+    )
+    yield Recipe("`MixUp`", [v2.MixUp()], kornia=[[K.RandomMixUpV2()]])
+    yield Recipe("`AugMix`", [T.AugMix()], batches=2)
 
 
 def kernels(source: sources.Source, device: torch.device) -> Iterator[Row]:
-    """256 CIFAR-10 images."""
-    return _kernel_rows(source.load().splits["train"].images[:256].to(device))
+    """A batch of 256 CIFAR-10 images."""
+    for recipe in _recipes(32):
+        yield from recipe.rows(source, device)
 
 
 def large_kernels(source: sources.Source, device: torch.device) -> Iterator[Row]:
-    """32 images of 224×224×3."""
-    return _kernel_rows(pixels(32, (3, 224, 224)).to(device))
+    """A batch of 32 images of 224×224×3."""
+    for recipe in _recipes(224):
+        large = replace(recipe, side=224, batch_size=32, batches=min(recipe.batches, 4))
+        yield from large.rows(source, device)

@@ -15,35 +15,76 @@ import torch.nn.functional as F
 import torchvision.transforms as T
 from PIL import Image
 from sklearn.decomposition import PCA
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
+
+CROPPING_MODES = "resample", "slice"
 
 
 def rotate_flip_crop(size: tuple[int, ...]) -> list:
     return [v2.RandomRotation(30), v2.RandomHorizontalFlip(), v2.RandomCrop(size, padding=4)]
 
 
-def kornia_pipelines(
-    shape: tuple[int, ...], device: torch.device, *, patches: bool = False
-) -> list[Callable[[Tensor], Tensor]]:
-    """Augmentation, standardization and one product or convolution, for each way to crop."""
+def kornia_crops(size: int | tuple[int, ...], *later: nn.Module) -> list[list[nn.Module]]:
+    """A list for each of kornia's ways to crop."""
+    sides = (size, size) if isinstance(size, int) else size
+    return [[K.RandomCrop(sides, 4, cropping_mode=mode), *later] for mode in CROPPING_MODES]
+
+
+def kornia_resized_crops(side: int, *later: nn.Module, **options: str) -> list[list[nn.Module]]:
+    crop = partial(K.RandomResizedCrop, (side, side), **options)
+    return [[crop(cropping_mode=mode), *later] for mode in CROPPING_MODES]
+
+
+def _whitening(
+    shape: tuple[int, ...], device: torch.device, *, patches: bool
+) -> Callable[[Tensor], Tensor]:
+    """Standardization, then one product or convolution."""
     size = 1 if patches else torch.Size(shape).numel()
     matrix = torch.randn(size, size, device=device) / size**0.5
     mean = torch.rand(size, device=device)
     filters = torch.rand(shape[0], shape[0], 5, 5, device=device)
     centre, spread = torch.rand(2, shape[0], 1, 1, device=device) + 0.5
 
-    def pipeline(augment: torch.nn.Module, pixels: Tensor) -> Tensor:
-        images = (augment(pixels / 255) - centre) / spread
+    def whiten(images: Tensor) -> Tensor:
+        images = (images - centre) / spread
         if patches:
             padded = F.pad(images, [2] * 4, "reflect")
             return F.conv2d(padded.contiguous(memory_format=torch.channels_last), filters)
         return ((images.flatten(1) - mean) @ matrix).view(images.shape)
 
+    return whiten
+
+
+def main_job(
+    images: Tensor, batch_size: int, device: torch.device, *, patches: bool = False
+) -> list[tuple[str, Callable[[], None]]]:
+    """Each fast peer's epoch of `images` through rotation, flip, crop and whitening."""
+    size, resident = tuple(images.shape[2:]), images.to(device)
+    whiten = _whitening(tuple(images.shape[1:]), device, patches=patches)
     turn_and_flip = K.RandomRotation(30, resample="nearest", p=1), K.RandomHorizontalFlip()
-    crops = [K.RandomCrop(shape[1:], 4, cropping_mode=mode) for mode in ("resample", "slice")]
-    return [partial(pipeline, torch.nn.Sequential(*turn_and_flip, crop)) for crop in crops]
+    steps = [
+        A.Rotate(30, cv2.INTER_NEAREST, p=1),
+        A.HorizontalFlip(),
+        A.Pad(4),
+        A.RandomCrop(*size),
+    ]
+    augmented = albumentations_loader(images, steps, batch_size)
+
+    def with_kornia(augment: nn.Module) -> None:
+        for rows in torch.randperm(len(images), device=device).split(batch_size):
+            whiten(augment(resident[rows] / 255))
+
+    def with_albumentations() -> None:
+        for batch, _ in augmented:
+            whiten(batch.to(device) / 255)
+
+    ways = [nn.Sequential(*turn_and_flip, *crop) for crop in kornia_crops(size)]
+    return [
+        *(("kornia", partial(with_kornia, augment)) for augment in ways),
+        ("albumentations, DataLoader", with_albumentations),
+    ]
 
 
 def scikit_learn_pca(rows: Tensor) -> None:

@@ -19,7 +19,7 @@ from whitelight.datamodules.transforms import (
     inner_steps,
     name_of,
 )
-from whitelight.datamodules.whitening.spectral import SpectralStep
+from whitelight.datamodules.whitening import SpectralStep
 from whitelight.models.networks import NearestMean
 
 from ..build.data import configured_server

@@ -85,8 +85,7 @@ def as_tuple(drawn: Any) -> Drawn:
 
 def between(luck: np.ndarray, bounds: Sequence[float]) -> np.ndarray:
     """Uniform numbers in 0–1, moved to between two bounds, which come in either order."""
-    low, high = sorted(map(float, bounds))
-    return low + (high - low) * luck
+    return np.asarray(min(bounds) + (max(bounds) - min(bounds)) * luck)
 
 
 def draw_bits(rng: np.random.Generator, pairs: int) -> np.ndarray:
