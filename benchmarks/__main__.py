@@ -23,7 +23,13 @@ ON_THE_CPU = [
     *(host.host, recipes.image_by_image, sources.folders, sources.arrays),
     *(commands.commands, sweeps.sweep),
 ]
-ON_REQUEST = [training.epochs, limits.limits, limits.few_images, training.record]
+ON_REQUEST = [
+    training.epochs,
+    limits.few_images,
+    limits.many_images,
+    limits.limits,
+    training.record,
+]
 SUITES = {suite.__name__: suite for suite in ON_EVERY_DEVICE + ON_THE_CPU + ON_REQUEST}
 AVX2_ONLY = {
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -37,8 +43,9 @@ def main() -> None:
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     present = ["cpu", accelerator.type] if accelerator else ["cpu"]
     parser = argparse.ArgumentParser(description=__doc__)
+    slow = ", ".join(suite.__name__ for suite in ON_REQUEST)
     parser.add_argument(
-        "suites", nargs="*", help=f"of {', '.join(SUITES)}; by default all but the last four"
+        "suites", nargs="*", help=f"of {', '.join(SUITES)}; by default all but {slow}"
     )
     parser.add_argument("--device", choices=present)
     parser.add_argument(

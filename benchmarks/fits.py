@@ -101,5 +101,7 @@ def inverses(source: sources.Source, device: torch.device) -> Iterator[Row]:
         (PatchZCA(), large, convolution, None, None),
     ):
         name = f"`{type(step).__name__}`, {len(batch)} of {shape_name(batch.shape[1:])}"
-        inverse = partial(step.fit(batch).inverse, batch)
+        # With fewer images than values, the products would be thinner than the peer's.
+        fitted_on = batch if step.any_size else pixels(4000, batch.shape[1:]).to(device)
+        inverse = partial(step.fit(fitted_on).inverse, batch)
         yield compare(name, inverse, [peer], device, target=target, ideal_seconds=ideal)
