@@ -93,11 +93,14 @@ class Pipeline(nn.Module):
         self, shape: Sequence[int], dtype: torch.dtype = torch.uint8
     ) -> Callable[[Tensor], Tensor]:
         """A function of batches of `shape` (C, H, W) that `torch.export` can record."""
-        compiled = self.compile_for(torch.empty(1, *shape, dtype=dtype))
+        compiled, draws = self._compile(torch.empty(1, *shape, dtype=dtype))
         if slow := compiled.names("per image", "whole batch"):
             raise ValueError(f"{slow[0]} has no batched kernel, so it can't be exported.")
-        if not compiled.is_deterministic():
-            raise ValueError("The run's evaluation steps are random, so they can't be exported.")
+        if draws:
+            raise ValueError(
+                "The run's evaluation steps are random, or of a random kind, so they can't be "
+                "exported."
+            )
         return compiled
 
     def __repr__(self) -> str:

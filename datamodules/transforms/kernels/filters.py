@@ -37,7 +37,7 @@ def gaussian(sigmas: np.ndarray, side: int, taps: int) -> Gaussian:
 def blur(images: Tensor, down: Gaussian, across: Gaussian) -> Tensor:
     """(N, C, H, W) to floats, with the border reflected."""
     for filter_axis, (places, weights) in ((filter_across, across), (filter_down, down)):
-        images = filter_axis(images, (places, weights.expand(len(images), places.shape[1], -1)))
+        images = filter_axis(images, (places, weights.expand(images.shape[0], places.shape[1], -1)))
     return images
 
 
@@ -68,9 +68,10 @@ class Blur(Kernel):
     sigma: Sequence[float]
 
     def draw(self, rng: np.random.Generator, count: int) -> Drawn:
-        return (between(rng.random(count), self.sigma),)
+        return (rng.random(count),) if min(self.sigma) < max(self.sigma) else ()
 
-    def prepare(self, sigmas: np.ndarray) -> tuple[Any, ...]:
+    def prepare(self, luck: Any = (0,)) -> tuple[Any, ...]:
+        sigmas = between(np.asarray(luck), self.sigma)
         axes = zip(self.image_size, self.taps, strict=True)
         return tuple(gaussian(sigmas, side, taps) for side, taps in axes)
 

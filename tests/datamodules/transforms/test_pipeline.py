@@ -95,3 +95,17 @@ def test_inverse_names_a_step_that_has_none(step):
     data = ImageDataModule(toy_source(), preprocess=[T.ToTensor(), step, ZCA()])
     with pytest.raises(ValueError, match=r"(ContrastNormalize|centre) has no inverse"):
         data.inverse(next(data.batches("test"))[0])
+
+
+def test_a_fixed_blur_is_exported_for_any_batch_size_and_a_step_that_draws_is_refused():
+    class Blurring(torch.nn.Module):
+        def forward(self, images):
+            return blur(images)
+
+    images = torch.randint(256, (5, 3, 8, 9), dtype=torch.uint8)
+    blur = Pipeline([v2.GaussianBlur(3, 1.0)]).for_export((3, 8, 9))
+    sizes = [{0: torch.export.Dim("batch")}]
+    exported = torch.export.export(Blurring(), (images[:2],), dynamic_shapes=sizes).module()
+    torch.testing.assert_close(exported(images), blur(images))
+    with pytest.raises(ValueError, match="can't be exported"):
+        Pipeline([v2.RandomHorizontalFlip(1)]).for_export((3, 8, 9))

@@ -212,12 +212,13 @@ def test_results(steps, device):
 @on_real_devices
 @pytest.mark.parametrize("steps", RANDOM, ids=label)
 def test_distributions(steps, device):
-    images = pictures(1, SHAPE).expand(1500, -1, -1, -1)
-    found, expected = by_kernels(steps, images.to(device)), by_torchvision(steps, images)
-    assert found.shape == expected.shape
+    images = pictures(1, SHAPE).expand(5000, -1, -1, -1)
+    found, expected = by_kernels(steps, images.to(device)), by_torchvision(steps, images[:800])
+    assert found.shape[1:] == expected.shape[1:]
     for power in (1, 2):  # each pixel's first two moments, within five standard errors
-        ours, theirs = ((x - expected.mean(0)) ** power for x in (found, expected))
-        standard_error = ((ours.var(0) + theirs.var(0)) / len(images)).sqrt()
+        ours, theirs = ((x - found.mean(0)) ** power for x in (found, expected))
+        variance = torch.maximum(ours.var(0), theirs.var(0))  # few images may miss a rare value
+        standard_error = (variance / len(ours) + variance / len(theirs)).sqrt()
         assert ((ours.mean(0) - theirs.mean(0)).abs() <= 5 * standard_error + 1e-3).all()
 
 
