@@ -32,4 +32,4 @@ bench: install
 
 gpu: install
 	$(BIN)/pytest -k cuda
-	$(BENCH) --device cuda batches batch_sizes fits fit_sizes inverses kernels large_kernels epochs formats record
+	$(BENCH) --device cuda batches batch_sizes recipes fits fit_sizes inverses kernels large_kernels epochs formats record

@@ -122,7 +122,7 @@ def test_whitening_first_fills_with_the_mean(stream):
     source, calls = toy_source(), []
     train = unit(source.load().splits["train"].images)
     expected = np.pad(reference_zca(train, train, 0.1), [(0, 0), (0, 0), (1, 1), (1, 1)])
-    preprocess = [v1.ToTensor(), lambda x: calls.append(1) or x, ZCA()]
+    preprocess = [v1.ToTensor(), lambda x: calls.append(1) or x, ZCA(0.1)]
     options = {"augment_first": False, "val_size": 0, "stream": stream}
     data = ImageDataModule(source, augment=[v2.Pad(1)], preprocess=preprocess, **options)
     order = np.random.default_rng([0, 0]).permutation(200)

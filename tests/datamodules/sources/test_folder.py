@@ -21,6 +21,13 @@ def put(path, image=None, **options):
     (image or Image.fromarray(COLOR)).save(path, **options)
 
 
+def with_a_palette():
+    """A colour for each pixel. Pillow's `quantize` may merge colours that are close."""
+    image = Image.fromarray(np.arange(48, dtype=np.uint8).reshape(6, 8))
+    image.putpalette(COLOR.tobytes())
+    return image
+
+
 def rotated():
     exif = Image.Exif()
     exif[0x0112] = 6  # to be turned clockwise
@@ -34,7 +41,7 @@ def rotated():
         ("a.webp", Image.fromarray(COLOR), {"lossless": True}, COLOR),
         ("a.png", Image.fromarray(COLOR).convert("RGBA"), {}, COLOR),
         ("a.png", Image.new("RGBA", (8, 6), (9, 9, 9, 0)), {}, np.full_like(COLOR, 255)),
-        ("a.gif", Image.fromarray(COLOR).quantize(), {}, COLOR),
+        ("a.gif", with_a_palette(), {}, COLOR),
         ("a.tiff", Image.fromarray(COLOR).convert("CMYK"), {}, COLOR),
         ("a.png", Image.fromarray(GREY[..., 0]), {}, GREY),
         ("a.png", Image.fromarray(GREY[..., 0]).convert("LA"), {}, GREY),

@@ -212,18 +212,19 @@ def test_mnist_three_against_seven(real_data):
     assert labels[network(images).argmax(1) == labels].bincount().tolist() == [926, 1013]
 
 
-@pytest.mark.parametrize("mirror", [False, True])
-def test_zca_on_cifar10_at_the_smallest_eps(mirror, real_data, device):
-    splits = sources.CIFAR10(real_data).load().splits
+@pytest.fixture(scope="module", params=[False, True], ids=["plain", "mirror"])
+def whitened_cifar10(request, real_data):
+    """A source, whether it is mirrored, and its test images as float64 whitens them."""
+    splits, mirror = sources.CIFAR10(real_data).load().splits, request.param
     fitted, test = (split.images[:n] for split, n in zip(splits.values(), (8000, 256), strict=True))
     source = sources.Arrays(
         (fitted, splits["train"].labels[:8000]), (test, splits["test"].labels[:256])
     )
-    data = ImageDataModule(source, preprocess=[Standardize(), ZCA(1e-5, mirror=mirror)], val_size=0)
     standardized = [reference_standardize(unit(fitted), unit(x)) for x in (fitted, test)]
-    assert (
-        error(
-            next(data.batches("test", device))[0], reference_zca(*standardized, 1e-5, mirror=mirror)
-        )
-        < 1e-4
-    )
+    return source, mirror, reference_zca(*standardized, 1e-5, mirror=mirror)
+
+
+def test_zca_on_cifar10_at_the_smallest_eps(whitened_cifar10, device):
+    source, mirror, expected = whitened_cifar10
+    data = ImageDataModule(source, preprocess=[Standardize(), ZCA(1e-5, mirror=mirror)], val_size=0)
+    assert error(next(data.batches("test", device))[0], expected) < 1e-4
