@@ -53,6 +53,7 @@ def open_loggers(trainer: Trainer, settings: Settings, folder: RunFolder) -> Ite
 
 def log_result(trainer: Trainer, settings: Settings, metrics: Metrics) -> None:
     figures = {name: value for name, value in metrics.items() if isinstance(value, int | float)}
+    figures.pop("train_loss", None)  # it is the last epoch's, and would be on its curve twice
     for logger in trainer.loggers:
         if isinstance(logger, TensorBoardLogger):  # it shows settings only beside figures
             logger.log_hyperparams(settings.as_dict(), figures, trainer.global_step)

@@ -26,9 +26,7 @@ def contents(folder):
 
 def epochs_logged(folder):
     with (folder / "metrics.csv").open() as file:
-        return [
-            int(row["epoch"]) for row in csv.DictReader(file) if row["train_loss"] and row["epoch"]
-        ]
+        return [int(row["epoch"]) for row in csv.DictReader(file) if row["train_loss"]]
 
 
 def test_a_run_that_diverges_has_nothing_of_the_earlier_one(tmp_path):
