@@ -12,7 +12,19 @@ from tabulate import tabulate
 
 from whitelight.datamodules.sources import CIFAR10
 
-from . import batches, commands, fits, host, kernels, limits, recipes, sources, sweeps, training
+from . import (
+    batches,
+    commands,
+    fits,
+    host,
+    kernels,
+    limits,
+    published,
+    recipes,
+    sources,
+    sweeps,
+    training,
+)
 from .harness import keep_freed_memory
 
 ON_EVERY_DEVICE = [
@@ -21,7 +33,7 @@ ON_EVERY_DEVICE = [
 ]
 ON_THE_CPU = [
     *(host.host, recipes.image_by_image, sources.folders, sources.arrays),
-    *(commands.commands, sweeps.sweep),
+    *(published.published, commands.commands, sweeps.sweep),
 ]
 ON_REQUEST = [
     training.epochs,

@@ -1,5 +1,6 @@
 """The steps before exported statistics, as plain values that a file records and a loader checks."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -64,18 +65,28 @@ def _close(first: Any, second: Any) -> bool:
         return False
 
 
+def _same_step(recorded: dict[str, Any], found: dict[str, Any]) -> bool:
+    # Another release of a library may know other settings.
+    return all(_close(recorded[key], found[key]) for key in recorded.keys() & found.keys())
+
+
 def same_steps(recorded: Described, found: Described) -> bool:
     recorded, found = ([s for s in steps if s["step"] not in SIZING] for steps in (recorded, found))
-    # Another release of a library may know other settings.
-    return len(recorded) == len(found) and all(
-        _close(before[key], now[key])
-        for before, now in zip(recorded, found, strict=True)
-        for key in before.keys() & now.keys()
+    return len(recorded) == len(found) and all(map(_same_step, recorded, found))
+
+
+def same_rescaling(
+    applies_to: str, recorded: Described, found: Described, *, from_pixels: bool
+) -> bool:
+    """Compare only the steps that change the images' scale, since others may be augmentation.
+
+    `applies_to` names them all. `recorded` has settings for those that were in `preprocess`.
+    Unless the `found` steps start `from_pixels`, the first ones may have run elsewhere.
+    """
+    words = re.findall(r"\w+", applies_to.replace("Standardize", "Normalize"))
+    names = [word for word in words if word in RESCALING]
+    recorded, found = ([s for s in steps if s["step"] in RESCALING] for steps in (recorded, found))
+    expected = names if from_pixels else names[max(0, len(names) - len(found)) :]
+    return expected == [step["step"] for step in found] and all(
+        map(_same_step, reversed(recorded), reversed(found))
     )
-
-
-def same_rescaling(applies_to: str, found: Described) -> bool:
-    """The check for format 1, which has only names, with those of `eval_transform` among them."""
-    names = applies_to.removeprefix(f"{PIXELS} after ").replace("Standardize", "Normalize")
-    recorded = [name for name in names.split(", ") if name in RESCALING]
-    return recorded == [step["step"] for step in found if step["step"] in RESCALING]

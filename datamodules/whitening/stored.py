@@ -13,7 +13,7 @@ from ..ops.affine import Affine, Flattened, InverseProduct, Product
 from ..ops.arguments import check_choice
 from ..ops.matmul import Linear, making_constants
 from .base import Operator, Shape, Statistics, check_batch
-from .earlier_steps import describe_steps, in_words, same_rescaling, same_steps
+from .earlier_steps import Described, describe_steps, in_words, same_rescaling, same_steps
 from .linear_step import LinearStep
 from .low_rank import Factors
 from .matrix_files import MatrixFile, read_matrix_file
@@ -97,16 +97,25 @@ class StoredWhitening(LinearStep):
         return {**arrays, "mean": mean[place].view(shape), "matrix": matrix}
 
     def check_earlier_steps(self, earlier: Sequence[object]) -> None:
-        """Refuse to follow other steps than the file records, once it has been read."""
-        if self._recorded is None or self._recorded.applies_to is None:
-            return
-        applies_to, steps = self._recorded.applies_to, self._recorded.earlier_steps
-        found = describe_steps(earlier)
-        if not (same_rescaling(applies_to, found) if steps is None else same_steps(steps, found)):
-            raise ValueError(
-                f"{self.path} must get {applies_to}: change the steps before it, which give "
-                f"{in_words(found)}."
-            )
+        """Refuse to follow other steps in `preprocess` than the file records, once it is read."""
+        if self._recorded and (steps := self._recorded.earlier_steps) is not None:
+            if not same_steps(steps, found := describe_steps(earlier)):
+                raise self._refusal(self._recorded, found)
+        else:  # format 1 has only names
+            self.check_scale(earlier, from_pixels=True)
+
+    def check_scale(self, earlier: Sequence[object], *, from_pixels: bool) -> None:
+        """Refuse to follow any steps that give another scale than the file's, once it is read."""
+        if (file := self._recorded) and file.applies_to is not None:
+            steps, found = file.earlier_steps or [], describe_steps(earlier)
+            if not same_rescaling(file.applies_to, steps, found, from_pixels=from_pixels):
+                raise self._refusal(file, found)
+
+    def _refusal(self, file: MatrixFile, found: Described) -> ValueError:
+        return ValueError(
+            f"{self.path} must get {file.applies_to}: change the steps before it, which give "
+            f"{in_words(found)}."
+        )
 
     def _read_once(self, shape: Shape) -> None:
         if self._fitted_by is None:
@@ -118,6 +127,7 @@ class StoredWhitening(LinearStep):
         self._read_once(tuple(map(int, images.shape[-3:])))
         if images.dtype == torch.uint8:  # pixels, whereas floats may have passed any steps
             self.check_earlier_steps([])
+            self.check_scale([], from_pixels=True)
         return super().forward(images)
 
     def on_device(self, shape: Shape, device: torch.device) -> Operator:
@@ -157,3 +167,10 @@ class StoredWhitening(LinearStep):
 
     def extra_repr(self) -> str:
         return f"{self.path.name!r}, order={self.order!r}"
+
+
+def check_stored_scales(steps: Sequence[object], *, from_pixels: bool) -> None:
+    """`check_scale` for each `StoredWhitening` among steps that run one after another."""
+    for place, step in enumerate(steps):
+        if isinstance(step, StoredWhitening):
+            step.check_scale(steps[:place], from_pixels=from_pixels)

@@ -104,6 +104,34 @@ def test_statistics_load_only_behind_the_steps_that_they_were_fitted_behind(suff
         used(pictures(2))
 
 
+def test_a_pipeline_may_augment_before_statistics_but_not_rescale_otherwise(tmp_path):
+    data = ImageDataModule(toy_source(), val_size=0, **preset("pylearn2"))
+    write_statistics(data, tmp_path / "s.npz")
+    stored, pixels = StoredWhitening(tmp_path / "s.npz"), pictures(4)
+    expected, flip = data.preprocessor()(pixels.flip(3)), v2.RandomHorizontalFlip(1)
+    assert error(Pipeline([flip, ContrastNormalize(55), stored])(pixels), expected) < 1e-4
+    assert error(Pipeline([flip, stored])(ContrastNormalize(55)(pixels)), expected) < 1e-4
+    for earlier, images in (
+        ([], pixels),
+        ([ContrastNormalize(1)], pixels / 255),
+        ([v2.Normalize([0.5], [0.2]), ContrastNormalize(55)], pixels / 255),
+    ):
+        with pytest.raises(ValueError, match="must get"):
+            Pipeline([*earlier, stored])(images)
+
+
+def test_a_normalize_in_the_lists_for_training_and_evaluation_counts_too(tmp_path):
+    source, path = toy_source(), tmp_path / "s.npz"
+    normalize = [v2.ToDtype(torch.float32, scale=True), v2.Normalize([0.5], [0.2])]
+    lists = {"augment": normalize, "eval_transform": normalize}
+    data = ImageDataModule(source, preprocess=[ZCA()], val_size=0, **lists)
+    write_statistics(data, path)
+    found = served(source, [StoredWhitening(path)], **lists)
+    assert error(found, collect(data.batches("test"))[0]) < 1e-4
+    with pytest.raises(ValueError, match=r"must get .* after Normalize"):
+        served(source, [StoredWhitening(path)])
+
+
 def test_format_1_is_checked_by_the_steps_names():
     source, path = toy_source(20, (1, 5, 6)), STORED / "v1/statistics.npz"
     assert served(source, [StoredWhitening(path)]).isfinite().all()
