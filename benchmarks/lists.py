@@ -84,7 +84,7 @@ class Recipe:
         ).batches("train", device)
         ours = partial(drain, batches)
         names, works = zip(*self.peers(images, device), strict=True)
-        seconds, *theirs = (s / len(batches) for s in race(ours, *works, rounds=3))
+        seconds, *theirs = (s / len(batches) for s in race(ours, *works))
         fastest_seconds, fastest = min(zip(theirs, names, strict=True))
         megabytes = peak_megabytes(ours, device)
         if self.over_pillow:

@@ -31,9 +31,12 @@ def in_blocks(work: Callable[[Tensor, slice], Tensor], images: Tensor, values: i
     if not images.is_cpu or images.requires_grad or is_captured():
         return work(images, slice(None))
     values = max(values, images.shape[1:].numel())
-    size = max(1, VALUES_PER_THREAD // values) * torch.get_num_threads()
-    if len(images) <= size:
+    threads = torch.get_num_threads()
+    # Blocks of even size, since a small remainder would cost as many calls as a full one.
+    count = round(len(images) / (max(1, VALUES_PER_THREAD // values) * threads))
+    if count <= 1:
         return work(images, slice(None))
+    size = -(-len(images) // (count * threads)) * threads
     first = work(images[:size], slice(size))
     layout = torch.contiguous_format if first.is_contiguous() else torch.channels_last
     result = _empty((len(images), *first.shape[1:]), first.dtype, layout)

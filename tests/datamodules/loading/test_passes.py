@@ -109,9 +109,8 @@ def test_batches_are_the_same_on_any_device_and_at_any_pass_size(name, stream, m
         found, found_labels = epoch(DEVICE, size)
         assert torch.equal(found_labels, labels)
         differs = ((found - images).abs() > 1e-4).flatten(1).any(1)
-        assert differs.sum() <= (
-            3 if name in ("heavy", "simclr") else 0
-        )  # a pixel may round the other way
+        # After a resized crop, a pixel may round the other way.
+        assert differs.sum() <= (3 if name in ("heavy", "simclr") else 0)
 
 
 @pytest.mark.parametrize("name", LISTS)
