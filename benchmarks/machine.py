@@ -23,12 +23,6 @@ def multiplying(products: float, device: torch.device) -> float:
     return products / _products_a_second(device)
 
 
-def moving(size: int, device: torch.device) -> float:
-    """Reading or writing that many bytes, in one plain copy, which caches help as much."""
-    source = torch.rand(size // 8, device=device)
-    return race(partial(torch.empty_like(source).copy_, source))[0]
-
-
 @cache
 def _decomposing(size: int) -> float:
     rows = np.random.default_rng(0).random((size, size))

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import torch
 
+from ..whitening.stored import check_stored_scales
 from .compiled import CompiledTransforms, ImageKind
 from .kernels.builder import Builder, name_of
 from .kernels.containers import UnequalSizes
@@ -33,6 +34,9 @@ def compile_lists(
         builder.eight_bit, place = not builder.whitened, 0
         while place < len(steps):
             place = _append(steps, place, builder)
+    check_stored_scales(
+        [step for steps in lists for step in steps], from_pixels=takes.dtype == torch.uint8
+    )
     builder.to_floats()
     return CompiledTransforms(takes, builder.stages, builder.whitened)
 
