@@ -36,7 +36,7 @@ def add_upper_gram(total: Tensor, rows: Tensor) -> None:
         given, transposed = (rows.T, 0) if rows.is_contiguous() else (rows, 1)
         options = {"beta": 1, "c": total.numpy().T, "lower": 1, "overwrite_c": 1}
         scipy.linalg.blas.dsyrk(1, given.numpy(), trans=transposed, **options)
-    elif rows.is_cpu:
+    elif rows.is_cpu and len(total) > 128:  # narrower products can't repay a second thread pool
         sums, product = total.numpy(), np.zeros(total.shape, np.float32)
         for part in _exact_in_float32(rows):
             scipy.linalg.blas.ssyrk(1, part.numpy().T, c=product.T, lower=1, overwrite_c=1)

@@ -34,9 +34,8 @@ def compile_lists(
         builder.eight_bit, place = not builder.whitened, 0
         while place < len(steps):
             place = _append(steps, place, builder)
-    check_stored_scales(
-        [step for steps in lists for step in steps], from_pixels=takes.dtype == torch.uint8
-    )
+    every_step = [step for steps in lists for step in steps]
+    check_stored_scales(every_step, from_pixels=takes.dtype == torch.uint8)
     builder.to_floats()
     return CompiledTransforms(takes, builder.stages, builder.whitened)
 
