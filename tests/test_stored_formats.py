@@ -6,7 +6,7 @@ They come from the 8×8 digits of scikit-learn (Alpaydin and Kaynak), and from `
 from pathlib import Path
 
 import pytest
-from helpers import collect, error, pictures, reference_zca, train, unit
+from helpers import collect, error, pictures, read_metrics, reference_zca, train, unit
 
 from whitelight.app.commands.test import scores
 from whitelight.app.runs.finished import FinishedRun
@@ -18,15 +18,24 @@ IMAGES = pictures(40, (1, 5, 6))
 WHITE = reference_zca(unit(IMAGES), unit(IMAGES), 0.1)
 
 
-def test_a_run_gives_the_figures_that_it_stored():
-    ((metrics,),) = (setting.finished.values() for setting in read_variants([V1]))
-    found = scores(FinishedRun(V1 / "run"))
+@pytest.fixture(params=["v1", "v2"])
+def run(request):
+    """Version 2's has a subset, a fold, a best checkpoint, and fewer images than values."""
+    return V1.with_name(request.param) / "run"
+
+
+def test_a_run_gives_the_figures_that_it_stored(run):
+    ((metrics,),) = (setting.finished.values() for setting in read_variants([run.parent]))
+    found = scores(FinishedRun(run))
     assert found["test_accuracy"] == metrics["test_accuracy"]
     assert found["test_loss"] == pytest.approx(metrics["test_loss"], rel=1e-4)
 
 
-def test_a_run_resumes(tmp_path):
-    assert train(tmp_path, f"resume={V1 / 'run'}")["test_accuracy"] > 0.5
+def test_a_run_trains_on(run, tmp_path):
+    before, after = read_metrics(run), train(tmp_path, f"resume={run}", "trainer.max_epochs=5")
+    assert after["val_curve"][:3] == before["val_curve"]
+    assert len(after["val_curve"]) == 5
+    assert after["test_accuracy"] > before["test_accuracy"] - 0.05
 
 
 @pytest.mark.parametrize("suffix", ["safetensors", "npz", "mat"])
