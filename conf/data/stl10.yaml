@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - override /preprocess: patch_zca # 96×96×3 is too large for a whole-image ZCA
+  - override /preprocess: patch_zca # a whole-image ZCA of 96×96×3 would put 1 GB in each checkpoint
 
 data:
   _target_: whitelight.datamodules.sources.STL10

@@ -101,6 +101,7 @@ class Pipeline(nn.Module):
                 "The run's evaluation steps are random, or of a random kind, so they can't be "
                 "exported."
             )
+        compiled(compiled.takes.probe(1))  # kernels make their constants at the first call
         return compiled
 
     def __repr__(self) -> str:

@@ -49,7 +49,9 @@ def test_the_demo_reaches_97_percent_and_says_only_what_matters(tmp_path):
         "files",
     )
     assert all(line.startswith(known) for line in (result.stdout + result.stderr).splitlines())
-    assert yaml.safe_load((tmp_path / "config.yaml").read_text())["preprocess"]["zca"]["eps"] > 0
+    assert (
+        yaml.safe_load((tmp_path / "config.yaml").read_text())["preprocess"]["zca"]["eps"] == "auto"
+    )
     with (tmp_path / "metrics.csv").open() as file:
         assert {"train_loss", "val_accuracy", "test_accuracy"} <= set(next(csv.reader(file)))
 
