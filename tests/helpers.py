@@ -1,6 +1,7 @@
 """Test data, float64 references, and ways to run the application."""
 
 import json
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -88,6 +89,11 @@ def run(command, *, check=True, **options):
     )
     assert not check or result.returncode == 0, result.stdout + result.stderr
     return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def python(code, *arguments, **options):

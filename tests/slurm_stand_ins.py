@@ -1,7 +1,8 @@
 """Scripts in place of Slurm's commands, which run a job at once on this machine."""
 
 import os
-import socket
+
+from helpers import free_port
 
 SBATCH = r"""#!/bin/bash
 export SLURM_JOB_ID=77 SLURM_NTASKS=1 SLURM_JOB_NUM_NODES=1 SLURM_NODEID=0
@@ -25,11 +26,6 @@ for ((task = 0; task < SLURM_NTASKS; task++)); do
 done
 wait
 """
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def use_slurm_stand_ins(tmp_path, monkeypatch):

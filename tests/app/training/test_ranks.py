@@ -3,14 +3,13 @@
 import json
 import os
 import signal
-import socket
 import sys
 
 import psutil
 import pytest
 from app_callbacks import interfere, spoil
 from forking import Forked
-from helpers import TINY, read_metrics, run, same_weights, train, weights
+from helpers import TINY, free_port, read_metrics, run, same_weights, train, weights
 
 from whitelight.app.commands.test import scores
 from whitelight.app.runs.finished import FinishedRun
@@ -69,11 +68,9 @@ def test_ranks_see_disjoint_images_with_their_own_draws(tmp_path):
 
 def as_ranks(folder, count, *words, nodes=1):
     """Start the ranks as torchrun does. `{rank}` in a word is replaced."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
     each = count // nodes
     words = [*words, *DDP, f"trainer.devices={each}", f"trainer.num_nodes={nodes}"]
-    common = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": count}
+    common = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": count}
     common |= {"TORCHELASTIC_RUN_ID": "test", "LOCAL_WORLD_SIZE": each}
     ranks = []
     for rank in range(count):

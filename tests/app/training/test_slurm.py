@@ -15,9 +15,9 @@ import hydra
 import pytest
 from app_callbacks import interfere
 from forking import Forked
-from helpers import ROOT, TINY, run, same_weights, train, weights
+from helpers import ROOT, TINY, free_port, run, same_weights, train, weights
 from omegaconf import OmegaConf
-from slurm_stand_ins import free_port, use_slurm_stand_ins
+from slurm_stand_ins import use_slurm_stand_ins
 
 from whitelight.app.build.cluster import launched_ranks
 from whitelight.app.config.composing import explained
