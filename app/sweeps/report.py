@@ -90,7 +90,7 @@ def write_report(folders: Sequence[Path], output: Path) -> bool:
     order = (
         "Ranked on validation accuracy" if "val" in splits else "Not ranked: no validation split"
     )
-    folded = any(fold is not None for variant in variants for _, fold in variant.finished)
+    folded = any(fold is not None for variant in variants for _, fold, _ in variant.finished)
     unit, repeat = ("runs", "seed and fold") if folded else ("seeds", "seed")
     notes = [
         f"{order}. ± is a 95% interval over {unit}; Δ is against the baseline, paired by {repeat}."

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -13,9 +14,9 @@ from scipy.special import stdtrit
 from ..runs.folder import LOCATIONS, Job, Metrics, RunFolder
 from ..startup import printable
 
-POOLED = ("seed", "fold")  # jobs that differ only in these are repeats of one variant
+POOLED = ("seed", "fold", "subset.seed")  # jobs that differ only in these are one variant's repeats
 
-Repeat = tuple[int, int | None]  # the seed and the fold
+Repeat = tuple[int, int | None, int]  # a value for each of them
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Estimate:
 
 @dataclass
 class Variant:
-    """The jobs that differ only in their seed and their fold, and that read the same data."""
+    """The jobs that differ only in their seeds and their fold, and that read the same data."""
 
     overrides: dict[str, str]
     fingerprints: dict[str, str]
@@ -74,11 +75,11 @@ def read_variants(roots: Sequence[Path]) -> list[Variant]:
     variants: dict[str, Variant] = {}
     for job, folder in sorted(jobs, key=lambda pair: pair[0].order):
         overrides = _own_overrides(job)
-        config = {k: v for k, v in job.config.items() if k not in (*POOLED, *LOCATIONS)}
+        config = _shared_config(job)
         key = json.dumps([config or overrides, job.config.get("fold") is None, job.fingerprints])
         variant = variants.setdefault(key, Variant(overrides, job.fingerprints))
         if (metrics := folder.metrics()) is not None:
-            variant.finished[job.config["seed"], job.config.get("fold")] = metrics
+            variant.finished[_repeat(job)] = metrics
         elif job.error is not None:
             kind = "diverged" if "Training diverged" in job.error else "failed"
             variant.problems.append((kind, folder.path, job.error))
@@ -86,6 +87,19 @@ def read_variants(roots: Sequence[Path]) -> list[Variant]:
             variant.problems.append(("unfinished", folder.path, "it is running, or was stopped"))
     _label(list(variants.values()))
     return list(variants.values())
+
+
+def _repeat(job: Job) -> Repeat:
+    subset_seed = job.config.get("subset", {}).get("seed") or 0
+    return job.config["seed"], job.config.get("fold"), subset_seed
+
+
+def _shared_config(job: Job) -> dict[str, Any]:
+    """What all repeats of a variant share."""
+    config = {key: value for key, value in job.config.items() if key not in (*POOLED, *LOCATIONS)}
+    if "subset" in config:
+        config["subset"] = config["subset"] | {"seed": None}
+    return config
 
 
 def _own_overrides(job: Job) -> dict[str, str]:

@@ -234,6 +234,15 @@ def test_an_unfinished_job_goes_on_from_its_checkpoint(tmp_path, monkeypatch, ca
     assert same_weights(weights(job.parent), weights(tmp_path / "unbroken"))
 
 
+@pytest.mark.parametrize("seeds", [["subset.seed=0,1"], ["seed=0,1", "subset.seed=${seed}"]])
+def test_draws_of_a_subset_are_pooled_and_paired_as_seeds_are(seeds, tmp_path):
+    train(tmp_path, *QUICK, "subset.per_class=1,20", *seeds, sweep=True)
+    few, many = read_variants([tmp_path])
+    assert (few.label, many.label) == ("subset.per_class=1", "subset.per_class=20")
+    assert len(set(few.values("test_accuracy").values())) == 2
+    assert many.difference(few, "test_accuracy").count == 2
+
+
 def test_folds_are_pooled_and_paired_as_seeds_are(tmp_path):
     for way, gain in {"a": 0, "b": 0.01}.items():
         for seed, fold in product(range(2), range(3)):
