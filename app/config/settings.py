@@ -36,7 +36,7 @@ class ScheduleSettings:
     """The factor on every learning rate, over the run."""
 
     decay: str = "linear"
-    """Or cosine, or constant."""
+    """Or cosine, step (a tenth from halfway), or constant."""
     warmup: float = 0.0
     """The share of the steps over which it rises."""
     floor: float = 0.0

@@ -105,6 +105,7 @@ def test_schedules():
     assert [Schedule("cosine", floor=0.5)(step, 3) for step in range(3)] == pytest.approx(
         [1, 0.875, 0.625]
     )
+    assert [Schedule("step")(step, 4) for step in range(4)] == [1, 1, 0.1, 0.1]
 
 
 def test_progressive_resizing():
