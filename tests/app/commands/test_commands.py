@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from helpers import (
     train,
     unit,
 )
+from matplotlib.figure import Figure
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 from torchvision.transforms import v2
@@ -88,19 +90,58 @@ assert "lightning" not in sys.modules
     assert python(script, runs / "cnn", *data, cwd=tmp_path).stdout.count("Wrote") == 4
 
 
+def previewed(folder, *overrides):
+    """The rows of pictures in the preview's figure, each (N, C, H, W), by their labels."""
+    with mock.patch.object(Figure, "savefig", autospec=True, side_effect=Figure.savefig) as save:
+        whitelight("preview", folder / "p.png", *overrides)
+    assert Image.open(folder / "p.png").width > 1000
+    rows = {}
+    for axes in save.call_args.args[0].axes[:2]:
+        labels = [text.get_text() for text in axes.texts]
+        for image in axes.images:
+            row = labels[round(np.mean(image.get_extent()[2:]))]
+            rows.setdefault(row, []).append(np.atleast_3d(image.get_array()).transpose(2, 0, 1))
+    return {label: np.array(images) for label, images in rows.items()}
+
+
+def test_the_preview_shows_each_steps_result(data, tmp_path):
+    def stretched(images):
+        return ((images - images.mean()) / (6 * images.std(ddof=1)) + 0.5).clip(0, 1)
+
+    def class_means(images):
+        return np.array([images[label::2].mean(0) for label in range(2)])
+
+    pixels = unit(TRAIN)
+    standardized = reference_standardize(pixels, pixels)
+    white = reference_zca(standardized, standardized, 0.1)
+    expected = {
+        "original": pixels[:10],
+        "Standardize": stretched(standardized[:10]),
+        "ZCA": stretched(white[:10]),
+        "reconstruction": pixels[:10],
+        "class mean": class_means(pixels),
+        "preprocessed": stretched(class_means(white)),
+    }
+    rows = previewed(tmp_path, *data)
+    assert list(rows) == list(expected)
+    assert [label for label in rows if error(rows[label], expected[label]) > 1e-4] == []
+
+
 @pytest.mark.parametrize(
-    "overrides",
+    ("overrides", "steps", "returns_to"),
     [
-        "augment=rotate_flip_crop",
-        "preprocess=none",
-        "preprocess=myrtle",
-        "preprocess=patch_zca",
-        "preprocess=pca preprocess.pca.components=5",
+        ("augment=flip_shift", "RandomHorizontalFlip RandomCrop Standardize ZCA", "RandomCrop"),
+        ("preprocess=none", "", None),
+        ("preprocess=myrtle augment=none", "ContrastNormalize ZCA", "ContrastNormalize"),
+        ("preprocess=patch_zca", "Standardize PatchZCA", "original"),
+        ("preprocess=pca preprocess.pca.components=5", "Standardize PCA", None),
     ],
 )
-def test_preview(overrides, data, tmp_path):
-    whitelight("preview", tmp_path / "p.png", *data[:-1], *overrides.split())
-    assert np.asarray(Image.open(tmp_path / "p.png").convert("L")).std() > 30
+def test_the_preview_has_a_row_for_each_step(overrides, steps, returns_to, data, tmp_path):
+    rows = previewed(tmp_path, *data[:-1], *overrides.split())
+    back = ["reconstruction"] if steps else []
+    assert list(rows) == ["original", *steps.split(), *back, "class mean", "preprocessed"]
+    assert not returns_to or error(rows["reconstruction"], rows[returns_to]) < 1e-3
 
 
 def test_exported_data_is_whitened_and_reads_back_as_it_is(data, tmp_path):

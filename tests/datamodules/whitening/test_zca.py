@@ -58,15 +58,25 @@ def test_faint_images_on_a_bright_ground_lose_nothing():
 
 
 @pytest.mark.parametrize("mirror", [False, True])
-def test_plain_paths_agree_with_the_private_operators(mirror, monkeypatch):
+@pytest.mark.parametrize("operators", [[], ["packed"], ["packed", "int8"]], ids=str)
+def test_each_processors_path_matches_float64(operators, mirror, monkeypatch):
+    if operators and not matmul.ONEDNN:
+        pytest.skip("this processor has only the plain path")
+    monkeypatch.setattr(matmul, "ONEDNN", "packed" in operators)
+    # Without VNNI the 8-bit product is slow, but there.
+    monkeypatch.setattr(matmul, "_has_exact_vnni", lambda: "int8" in operators)
     images = pictures(700, (3, 12, 13))
-    monkeypatch.setattr(matmul, "_has_exact_vnni", lambda: True)  # slow without it, but there
-    fast = ZCA(1e-3, mirror=mirror).fit(images)
-    expected = fast(images)
-    monkeypatch.setattr(matmul, "ONEDNN", False)
-    plain = ZCA(1e-3, mirror=mirror).fit(images)
-    assert error(plain.eigenvalues, fast.eigenvalues) < 1e-13  # the sums are exact on both
-    assert error(plain(images), expected) < 1e-5
+    with torch.profiler.profile() as profile:
+        step = ZCA(1e-3, mirror=mirror).fit(images)
+        whitened = step(images)
+    ran = {event.name for event in profile.events()}
+    private = {"packed": "mkldnn::_linear_pointwise", "int8": "aten::_int_mm"}
+    assert [name for name in private if private[name] in ran] == operators
+
+    fitted = np.concatenate([unit(images), unit(images.flip(3))]) if mirror else unit(images)
+    exact = np.linalg.eigvalsh(np.cov(fitted.reshape(len(fitted), -1).T, bias=True))
+    assert error(step.eigenvalues.sort().values, exact) < 1e-13  # the sums are exact on each
+    assert error(whitened, reference_zca(unit(images), unit(images), 1e-3, mirror=mirror)) < 1e-5
 
 
 def test_integer_sums_do_not_overflow():
