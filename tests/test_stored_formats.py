@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from helpers import collect, error, pictures, read_metrics, reference_zca, train, unit
 
-from whitelight.app.commands.test import scores
+from whitelight.app.commands.test import evaluate_run
 from whitelight.app.runs.finished import FinishedRun
 from whitelight.app.sweeps.results import read_variants
 from whitelight.datamodules import ImageDataModule, StoredWhitening, sources
@@ -26,7 +26,7 @@ def run(request):
 
 def test_a_run_gives_the_figures_that_it_stored(run):
     ((metrics,),) = (setting.finished.values() for setting in read_variants([run.parent]))
-    found = scores(FinishedRun(run))
+    found = evaluate_run(FinishedRun(run))[0].scores
     assert found["test_accuracy"] == metrics["test_accuracy"]
     assert found["test_loss"] == pytest.approx(metrics["test_loss"], rel=1e-4)
 

@@ -81,8 +81,8 @@ def _suit_size(settings: Settings, source: sources.Source) -> None:
 
 
 def build_data(kind: type[Data], settings: Settings, source: sources.Source) -> Data:
+    """`settings` hold no "auto" any more: see `suit_data`."""
     shape = source.load(Cache(settings.cache_dir)).splits["train"].images.shape[1:]
-    _suit_size(settings, source)
     plain = ("augment_first", "batch_size", "drop_last", "sampling", "seed", "num_workers")
     mean = cache(partial(_mean_color, settings, source))
     return kind(

@@ -14,7 +14,6 @@ from ..build.data import build_data, build_source
 from ..build.trainer import build_trainer, quiet_libraries
 from ..config.settings import Settings, SubsetSettings
 from ..runs.finished import FinishedRun
-from ..runs.folder import Metrics
 from ..training.train_and_test import evaluate, summary
 from .other_data import OtherData, open_source
 
@@ -60,12 +59,6 @@ def evaluate_run(
     if not classifier.predictions:
         raise ValueError("The run has no test or validation images. Give others with --data.")
     return classifier, data
-
-
-def scores(
-    run: FinishedRun, data_dir: Path | None = None, cache_dir: Path | None = None
-) -> Metrics:
-    return evaluate_run(run, data_dir, cache_dir)[0].scores
 
 
 def _image_names(data: ImageDataModule, split: str) -> list[str]:

@@ -15,8 +15,9 @@ from ..transforms import AlternatingFlip, compile_lists, name_of
 from ..transforms.compiled import CompiledTransforms
 from ..transforms.kernels.registry import Step, torchvision_classes
 from ..whitening import FittedStep
-from ..whitening.base import images_per_pass
-from ..whitening.fitting import TrainingImages, fit_step
+from ..whitening.base import images_per_chunk
+from ..whitening.fitting import fit_step
+from ..whitening.training_images import TrainingImages
 from .passes import make_batches
 from .routes import BatchPlan, Route
 from .transform_lists import TransformLists
@@ -72,7 +73,7 @@ class Fitter:
 
     def _one_pass(self, compiled: CompiledTransforms, name: str) -> Iterator[Tensor]:
         """All images, with draws that depend on neither the seed nor the batch size."""
-        count, size = len(self.stored.split), images_per_pass([compiled.most_values])
+        count, size = len(self.stored.split), images_per_chunk([compiled.most_values])
         # Shuffled, so that MixUp meets other classes.
         order = np.random.RandomState(0).permutation(count) if compiled.stages else np.arange(count)
         plans = [BatchPlan(order[n : n + size], [0, n // size]) for n in range(0, count, size)]

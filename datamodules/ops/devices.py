@@ -13,6 +13,7 @@ import psutil
 import torch
 
 MEMORY_FORMATS = {"channels_last": torch.channels_last, "contiguous": torch.contiguous_format}
+HOST = torch.device("cpu")
 ALIGNMENT = 16  # bytes, which suits every dtype
 
 

@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..ops.devices import HOST
 from .kernels.contract import Drawn, Kernel
 from .kernels.registry import Step, inner_steps
-
-HOST = torch.device("cpu")
 
 
 @contextmanager

@@ -8,10 +8,10 @@ import PIL.Image
 import torch
 from torch import Tensor
 
-from ..ops.devices import to_device
+from ..ops.devices import HOST, to_device
 from ..whitening import ContrastNormalize, FittedStep
 from .extras import PerImage
-from .foreign import HOST, ForeignKernel, in_mode
+from .foreign import ForeignKernel, in_mode
 from .form_rules import FROM_PILLOW, TO_PILLOW, choose_form, form_by_place, try_form
 from .forms import FORMS, Form, as_floats, as_it_is, as_tensor
 from .kernels.builder import Builder, name_of

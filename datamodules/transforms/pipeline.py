@@ -60,9 +60,6 @@ class Pipeline(nn.Module):
             self._compiled[kind, self.training] = compiled, draws
         return self._compiled[kind, self.training]
 
-    def compile_for(self, images: Tensor) -> CompiledTransforms:
-        return self._compile(images)[0]
-
     def _next_key(self) -> list[int]:
         if self.seed is None:
             return [int(torch.randint(2**62, (), device="cpu"))]
@@ -86,7 +83,7 @@ class Pipeline(nn.Module):
 
     def linear_end(self, images: Tensor) -> tuple[Affine | Product | None, list[str], torch.Size]:
         """The last linear steps as one map, the names of those before it, and its input's shape."""
-        earlier, last = self.compile_for(images[:1].float()).split_linear_end()
+        earlier, last = self._compile(images[:1].float())[0].split_linear_end()
         return last, earlier.names(), torch.Size(earlier.gives.shape)
 
     def for_export(

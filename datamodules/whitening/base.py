@@ -11,15 +11,15 @@ Shape = tuple[int, ...]
 Statistics = dict[str, Tensor]
 Operator = Callable[[Tensor], Tensor]
 
-VALUES_PER_PASS = 2**20  # a chunk this size stays in the CPU's cache
+VALUES_PER_CHUNK = 2**20  # a chunk this size stays in the CPU's cache
 
 
 class ShapeError(ValueError):
     """The images are unlike those of the fit."""
 
 
-def images_per_pass(shape: Iterable[int]) -> int:
-    return max(1, VALUES_PER_PASS // torch.Size(list(shape)).numel())
+def images_per_chunk(shape: Iterable[int]) -> int:
+    return max(1, VALUES_PER_CHUNK // torch.Size(list(shape)).numel())
 
 
 def check_batch(images: Tensor) -> None:

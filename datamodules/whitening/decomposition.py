@@ -6,7 +6,7 @@ from itertools import chain
 import torch
 from torch import Tensor
 
-from ..ops.devices import free_memory
+from ..ops.devices import HOST, free_memory
 from ..ops.symmetric import eigh
 from .base import Statistics
 from .epsilon import count_distinct, images_for_default
@@ -20,8 +20,6 @@ MAX_VALUES = 64 * 64 * 3  # the side of the largest matrix that we decompose
 EIGH_BYTES = 5 * 8  # in float64: the matrix, its eigenvectors and LAPACK's work space
 BASIS_BYTES = 8  # the float64 eigenvectors, which a step keeps
 PRODUCT_BYTES = 3 * 4  # in float32: what a product is built from, and its packed weights
-
-HOST = torch.device("cpu")
 
 
 def spectrum_key(center: Center, *, mirror: bool) -> object:

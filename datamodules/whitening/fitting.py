@@ -8,8 +8,6 @@ from .fitted_step import FittedStep, is_ours
 from .linear_step import LinearStep
 from .training_images import TrainingImages
 
-__all__ = ["TrainingImages", "fit_step"]
-
 log = logging.getLogger("whitelight")
 
 

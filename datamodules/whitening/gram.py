@@ -14,7 +14,7 @@ from ..ops.symmetric import add_upper_gram, eigh, multiply_into
 from .mirror import block_coordinates, half_shapes
 from .moments import Center, centre_for, check_finite
 
-VALUES_PER_CHUNK = 2**23
+VALUES_AT_ONCE = 2**23
 NOISE_FLOOR = 1e-12  # below this share of the largest, an eigenvalue may be a rounding error
 
 
@@ -28,7 +28,7 @@ def gram_spectra(
     """
     count, shape = len(images), images.shape[1:]
     lines = images.flatten(1, 2)  # (N, C·H, W), of which a few at a time become float64
-    step = max(1, VALUES_PER_CHUNK // (count * shape[2]))
+    step = max(1, VALUES_AT_ONCE // (count * shape[2]))
     stored_mean = torch.cat([part.double().mean(0) for part in lines.split(step, 1)]).view(shape)
     check_finite(stored_mean)
     mean = (stored_mean - affine.centre) * affine.scale

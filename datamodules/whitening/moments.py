@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..ops.affine import Affine
-from ..ops.devices import fits_on
+from ..ops.devices import HOST, fits_on
 from ..ops.matmul import has_float64, has_int8_products
 from ..ops.symmetric import add_upper_gram, fill_lower_triangle
 from .mirror import (
@@ -82,7 +82,7 @@ def _summing_device(batch: Tensor) -> torch.device:
     """
     stays = batch.dtype == torch.uint8 and has_float64(batch.device)
     needed = 8 * batch[0].numel() ** 2
-    return batch.device if stays and fits_on(batch.device, needed) else torch.device("cpu")
+    return batch.device if stays and fits_on(batch.device, needed) else HOST
 
 
 def _stored_moments(batches: Iterable[Tensor], *, in_halves: bool) -> tuple[Tensor, list[Tensor]]:

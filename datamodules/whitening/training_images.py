@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..ops.affine import Affine
 from ..ops.devices import free_memory
-from .base import images_per_pass, unit_scale
+from .base import images_per_chunk, unit_scale
 
 
 @dataclass
@@ -38,7 +38,7 @@ class TrainingImages:
         """A tensor (N, C, H, W): uint8 is read as 0–1, floats as they are."""
 
         def stored() -> Iterator[Tensor]:
-            yield from images.split(images_per_pass(images.shape[1:]))
+            yield from images.split(images_per_chunk(images.shape[1:]))
 
         return cls(lambda: (stored(), unit_scale(images)), stored, len(images), False, None, None)
 

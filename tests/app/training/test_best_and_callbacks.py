@@ -7,7 +7,7 @@ import torch
 from app_callbacks import spoil
 from helpers import same_weights, train
 
-from whitelight.app.commands.test import scores
+from whitelight.app.commands.test import evaluate_run
 from whitelight.app.runs.finished import FinishedRun
 
 LINEAR = ["data=digits", "model=linear", "optimizer=sgd"]
@@ -27,7 +27,7 @@ def test_the_best_weights_are_kept_tested_and_used_by_the_commands(averaging, tm
     best, run = checkpoint(tmp_path, "best"), FinishedRun(tmp_path)
     assert best["global_step"] == 11 * epoch
     assert same_weights(run.weights, best["state_dict"])
-    assert scores(run)["test_loss"] == pytest.approx(metrics["test_loss"], rel=1e-5)
+    assert evaluate_run(run)[0].scores["test_loss"] == pytest.approx(metrics["test_loss"], rel=1e-5)
     assert checkpoint(tmp_path, "last")["global_step"] == 44
 
 
@@ -84,5 +84,5 @@ def test_what_cant_work_is_refused_before_training(options, words, tmp_path):
 def test_a_model_checkpoint_writes_beside_ours(override, folder, tmp_path):
     theirs = "{_target_:lightning.pytorch.callbacks.ModelCheckpoint,save_last:true}"
     metrics = train(tmp_path, *LINEAR, "trainer.max_epochs=1", override.format(theirs))
-    found = scores(FinishedRun(tmp_path / f"checkpoints/{folder}/last.ckpt", trust=True))
-    assert found["test_accuracy"] == metrics["test_accuracy"]
+    run = FinishedRun(tmp_path / f"checkpoints/{folder}/last.ckpt", trust=True)
+    assert evaluate_run(run)[0].scores["test_accuracy"] == metrics["test_accuracy"]

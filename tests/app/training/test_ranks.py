@@ -11,7 +11,7 @@ from app_callbacks import interfere, spoil
 from forking import Forked
 from helpers import TINY, free_port, read_metrics, run, same_weights, train, weights
 
-from whitelight.app.commands.test import scores
+from whitelight.app.commands.test import evaluate_run
 from whitelight.app.runs.finished import FinishedRun
 from whitelight.app.runs.folder import RunFolder
 
@@ -97,7 +97,8 @@ def test_two_nodes_fit_once_and_count_each_image_once(tmp_path):
     output = as_ranks(tmp_path, 2, *own, *TINY, *best, nodes=2)
     assert (output.count("Fitting ZCA"), output.count("Timing both")) == (1, 1)
     # One rank, with rank 0's weights and statistics, must give what the two gave together.
-    together, alone = read_metrics(tmp_path / "node0"), scores(FinishedRun(tmp_path / "node0"))
+    together = read_metrics(tmp_path / "node0")
+    alone = evaluate_run(FinishedRun(tmp_path / "node0"))[0].scores
     assert together["best_epoch"] == 1
     for key in ("test_count", "test_accuracy", "test_loss"):
         assert together[key] == pytest.approx(alone[key], rel=1e-5)

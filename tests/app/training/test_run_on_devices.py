@@ -11,7 +11,7 @@ from lightning.pytorch import Trainer
 from second_trainer import trainer_on
 
 from whitelight.app.build import devices, memory_format
-from whitelight.app.commands.test import scores
+from whitelight.app.commands.test import evaluate_run
 from whitelight.app.runs.finished import FinishedRun
 
 RUN = [
@@ -34,7 +34,7 @@ def test_a_run_a_resume_and_a_test_on_the_second_device_equal_the_cpus(tmp_path,
             train(tmp_path / "stopped", *RUN)
     resumed = train(tmp_path / "resumed", *RUN, f"resume={tmp_path}/stopped")
     with second_device.counting() as counts:
-        tested = scores(FinishedRun(tmp_path / "resumed"))
+        tested = evaluate_run(FinishedRun(tmp_path / "resumed"))[0].scores
 
     assert (resumed["device"], counts["launches"] > 0) == ("second", True)
     on_host = {

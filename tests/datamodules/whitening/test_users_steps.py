@@ -13,7 +13,8 @@ from torch import nn
 from whitelight.datamodules import ZCA, FittedStep, ImageDataModule, Pipeline, Standardize
 from whitelight.datamodules.ops.affine import Affine, Product
 from whitelight.datamodules.storage.cache import Cache
-from whitelight.datamodules.whitening.fitting import TrainingImages, fit_step
+from whitelight.datamodules.whitening.fitting import fit_step
+from whitelight.datamodules.whitening.training_images import TrainingImages
 
 IMAGES = pictures(60)
 
