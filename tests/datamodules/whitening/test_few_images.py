@@ -47,7 +47,7 @@ def test_large_images_match_float64_and_invert(eps, mirror, device):
     beyond=st.integers(-1, 1),
     mirror=st.booleans(),
     center=st.sampled_from(["pixel", "channel", "none"]),
-    chunk=st.sampled_from([1, gram.VALUES_PER_CHUNK]),
+    chunk=st.sampled_from([1, gram.VALUES_AT_ONCE]),
 )
 def test_every_form_agrees_at_its_boundaries(shape, share, beyond, mirror, center, chunk):
     count = max(3, int(np.prod(shape)) // share + beyond)
@@ -55,7 +55,7 @@ def test_every_form_agrees_at_its_boundaries(shape, share, beyond, mirror, cente
     source = sources.Arrays((images[:count], [0] * count), (images[count:], [0] * 4), layout="NCHW")
     steps = [Standardize(), ZCA(0.01, mirror=mirror, center=center)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gram, "VALUES_PER_CHUNK", chunk)
+        patch.setattr(gram, "VALUES_AT_ONCE", chunk)
         found = collect(ImageDataModule(source, preprocess=steps, val_size=0).batches("test"))[0]
     values = reference_standardize(unit(images[:count]), unit(images))
     mean = None if center == "pixel" else 0  # each channel's mean is 0 already
