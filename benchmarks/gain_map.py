@@ -1,7 +1,8 @@
 """What ZCA gains over standardizing alone, by model and by the number of training images.
 
-Each side gets its own learning rate, chosen on the first seed's validation accuracy. The gain is
-in test accuracy, paired by seed. Run again with the same folder, it skips the finished runs.
+Each side gets its own learning rate, chosen on the first seed's validation accuracy. The runs on
+all images are the longest, and take the rates of those on 10,000. The gain is in test accuracy,
+paired by seed. Run again with the same folder, it skips the finished runs.
 """
 
 import argparse
@@ -81,7 +82,7 @@ def measure(model: str, images: str, preprocess: str, options: argparse.Namespac
     start, settings = MODELS[model]
 
     @cache
-    def run(rate: float | None, seed: int) -> tuple[float, float]:
+    def run(images: str, rate: float | None, seed: int) -> tuple[float, float]:
         overrides = [f"model={model}", *settings, f"preprocess={preprocess}", f"seed={seed}"]
         overrides.append(f"trainer.max_epochs={EPOCHS[images]}")
         if images != "all":
@@ -91,8 +92,9 @@ def measure(model: str, images: str, preprocess: str, options: argparse.Namespac
         folder = options.folder / model / images / preprocess / f"rate-{rate}-seed-{seed}"
         return accuracies(folder, [*overrides, *options.overrides])
 
-    rate = start and best_rate(lambda rate: run(rate, 0)[0], start)
-    return Side(rate, [run(rate, seed)[1] for seed in range(options.seeds)])
+    searched = "10000" if images == "all" else images
+    rate = start and best_rate(lambda rate: run(searched, rate, 0)[0], start)
+    return Side(rate, [run(images, rate, seed)[1] for seed in range(options.seeds)])
 
 
 def table(cells: Sequence[Cell]) -> str:
