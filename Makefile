@@ -13,8 +13,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/python train.py data=digits
 
+# `make test SLOW=1` adds the slow tests.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile $(if $(SLOW),,-m 'not slow')
 
 # mypy can't follow an editable install, so it finds the package through a link.
 lint: install

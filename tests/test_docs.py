@@ -59,6 +59,7 @@ def test_a_pages_examples_run_in_order(page, project, monkeypatch):
         exec(block, names)
 
 
+@pytest.mark.slow
 def test_the_export_example_prints_what_predict_prints(project, capsys):
     train(Path("run"), "data=folder", "data.path=photos", "model=linear", "preprocess=patch_zca")
     main(["export-model", "run", "model.pt2"])
@@ -77,6 +78,8 @@ def run_briefly(words):
     if words[0] == "torchrun":
         return run([*words, *BRIEFLY])
     assert words[:2] == ["python", "train.py"]
+    if "-m" in words:
+        words = [*words, "draw_result=false"]  # a picture for each job would double the time
     if any(word.startswith(("trainer=ddp", "hydra/launcher")) for word in words):
         process = Forked(Path.cwd(), *words[2:], *BRIEFLY)
         assert process.wait() == 0, process.output
@@ -85,6 +88,7 @@ def run_briefly(words):
         return entry_point.main()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("block", BLOCKS)
 def test_a_blocks_commands_run_in_order(block, project, offline_trackers, tmp_path, monkeypatch):
     use_slurm_stand_ins(tmp_path, monkeypatch)

@@ -16,6 +16,7 @@ def test_the_search_climbs_to_the_best_rate(peak):
     assert gain_map["best_rate"](lambda rate: -abs(np.log(rate / peak)), 0.01) == peak
 
 
+@pytest.mark.slow
 def test_rates_are_chosen_on_validation_and_gains_are_paired_on_test(tmp_path):
     small = ["data=digits", "val_size=200", "trainer.max_epochs=2"]
     cell = ["--models", "linear", "--images", "100", "--seeds", "2"]

@@ -82,6 +82,7 @@ def test_the_application_uses_only_what_the_libraries_export():
     assert [name for name in used if not is_exported(name)] == []
 
 
+@pytest.mark.slow
 def test_it_installs_from_a_git_url_and_trains_from_any_folder(tmp_path):
     """pip builds a wheel from the URL, so this covers both."""
     clone, target, project = tmp_path / "clone", tmp_path / "site", tmp_path / "project"

@@ -3,6 +3,7 @@
 import json
 import sys
 
+import pytest
 from helpers import ROOT, run
 
 SCRIPT = """
@@ -45,6 +46,7 @@ torch.distributed.barrier()
 """
 
 
+@pytest.mark.slow
 def test_two_ranks_share_the_chosen_images_and_resume_exactly(tmp_path):
     (tmp_path / "fit.py").write_text(SCRIPT)
     run([sys.executable, tmp_path / "fit.py", tmp_path, ROOT / "tests"])

@@ -71,6 +71,7 @@ assert not {"torch", "hydra", "numpy"} & set(sys.modules)
 """)
 
 
+@pytest.mark.slow
 def test_commands_import_only_what_they_need(runs, data, tmp_path):
     Image.new("RGB", (8, 6)).save(tmp_path / "x.png")
     script = """
@@ -278,6 +279,7 @@ def test_predict_takes_a_folder_and_keeps_a_name_in_its_column(runs, tmp_path, c
     assert [(name, label) for name, label, _ in rows] == [(str(path), "dark") for path in paths]
 
 
+@pytest.mark.slow
 def test_exported_models_give_the_runs_figures_without_whitelight(runs, tmp_path):
     names = ["cnn", "means", "linear"]
     for name in names:

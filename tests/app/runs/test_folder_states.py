@@ -91,6 +91,7 @@ def test_a_start_removes_what_a_kill_has_left_and_none_of_the_users_files(tmp_pa
     assert [path.name for path in tmp_path.rglob("*.partial")] == ["mine.partial"]
 
 
+@pytest.mark.slow
 def test_a_second_job_is_kept_out_and_a_sigterm_is_no_failure(tmp_path):
     (hold := tmp_path / "hold").touch()
     folder = RunFolder(tmp_path / "run")
@@ -124,6 +125,7 @@ def test_a_sigterm_during_a_write_leaves_no_partial_file(writer, tmp_path, monke
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
 def test_commands_survive_any_terminal(encoding, tmp_path, monkeypatch, capsys):
     np.savez(tmp_path / "d.npz", x_train=pictures(40), y_train=["猫", "a\x1b[2Jb"] * 20)

@@ -32,6 +32,7 @@ def saved_step(folder):
     return torch.load(path, weights_only=True)["global_step"] if path.exists() else 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kill", "step", "overrides"),
     [

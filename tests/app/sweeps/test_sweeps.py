@@ -158,6 +158,7 @@ def test_a_key_that_no_job_has_is_an_error(override, tmp_path):
     assert not list(tmp_path.rglob("job.json"))
 
 
+@pytest.mark.slow
 def test_null_is_no_experiment_and_workers_read_ones_own_files(tmp_path):
     (tmp_path / "configs/experiment").mkdir(parents=True)
     (tmp_path / "configs/experiment/mine.yaml").write_text("val_size: 50\n", "utf-8-sig")

@@ -37,6 +37,7 @@ def test_tensorboard(tmp_path):
     assert "test_accuracy" in [info.name.tag for info in shown]
 
 
+@pytest.mark.slow
 def test_mlflow_gets_a_run_for_each_job_with_its_status(tmp_path):
     mlflow = pytest.importorskip("mlflow")
     with pytest.raises(SystemExit, match="did not finish"):

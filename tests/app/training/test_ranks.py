@@ -53,6 +53,7 @@ trainer.strategy.barrier()
 """
 
 
+@pytest.mark.slow
 def test_ranks_see_disjoint_images_with_their_own_draws(tmp_path):
     (tmp_path / "record.py").write_text(RECORD)
     run([sys.executable, tmp_path / "record.py", tmp_path])
@@ -83,6 +84,7 @@ def as_ranks(folder, count, *words, nodes=1):
     return "".join(rank.output for rank in ranks)
 
 
+@pytest.mark.slow
 def test_three_ranks_give_one_ranks_figures_for_nearest_mean(tmp_path):
     options = ["data=digits", "model=nearest_mean", "val_size=100", "batch_size=33"]
     as_ranks(tmp_path, 3, "hydra.run.dir=three", *options)
@@ -91,6 +93,7 @@ def test_three_ranks_give_one_ranks_figures_for_nearest_mean(tmp_path):
         assert three[key] == pytest.approx(one[key], rel=1e-5)
 
 
+@pytest.mark.slow
 def test_two_nodes_fit_once_and_count_each_image_once(tmp_path):
     own = ["hydra.run.dir=node{rank}", "cache_dir=cache{rank}"]
     best = ["checkpoint=best", spoil(1), "memory_format=auto"]
@@ -111,6 +114,7 @@ def unbroken(tmp_path_factory):
     return weights(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("whom", "number", "code", "state"),
     [("a rank", signal.SIGKILL, 1, "failed"), ("the sweep", signal.SIGTERM, 143, "started")],

@@ -55,6 +55,7 @@ def test_the_launcher_asks_for_a_task_and_a_gpu_for_each_device():
         launcher("trainer=ddp")
 
 
+@pytest.mark.slow
 def test_the_launcher_submits_a_job_whose_tasks_are_its_ranks(stand_ins, tmp_path):
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
     sweep = Forked(tmp_path, "-m", "hydra/launcher=slurm", *TINY, *TWO_CPUS)
@@ -84,6 +85,7 @@ def test_tasks_that_arent_one_for_each_device_are_refused(stand_ins, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_requeued_script_skips_its_finished_run_and_goes_on_with_the_next(stand_ins, tmp_path):
     quick, long = ["data=digits", "model=nearest_mean"], [*TINY, interfere(15)]
     assert Forked(tmp_path, *quick, **BATCH).wait() == 0
@@ -170,6 +172,7 @@ def real_slurm(tmp_path_factory, tmp_path, monkeypatch):
         wait_until(lambda: not run(["squeue", "-h"]).stdout)
 
 
+@pytest.mark.slow
 def test_real_slurm_requeues_one_task_with_two_ranks_and_runs_a_launched_sweep(
     real_slurm, tmp_path
 ):

@@ -31,6 +31,7 @@ from whitelight.datamodules import ImageDataModule
 from whitelight.models.networks import cnn
 
 
+@pytest.mark.slow
 def test_the_demo_reaches_97_percent_and_says_only_what_matters(tmp_path):
     result = run(train_command(tmp_path, "data=digits"))
     metrics = read_metrics(tmp_path)
@@ -56,6 +57,7 @@ def test_the_demo_reaches_97_percent_and_says_only_what_matters(tmp_path):
         assert {"train_loss", "val_accuracy", "test_accuracy"} <= set(next(csv.reader(file)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [
@@ -74,6 +76,7 @@ def test_settings_combine_and_learn(overrides, tmp_path):
     assert metrics["test_accuracy"] > 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -92,6 +95,7 @@ def test_every_model_learns(model, tmp_path):
     assert weights(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a compiler")
 def test_a_compiled_run_keeps_its_parameter_names(tmp_path):
     options = ["data=digits", "model=linear", "drop_last=true", "val_size=0"]

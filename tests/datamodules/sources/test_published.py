@@ -224,6 +224,7 @@ def whitened_cifar10(request, real_data):
     return source, mirror, reference_zca(*standardized, 1e-5, mirror=mirror)
 
 
+@pytest.mark.slow
 def test_zca_on_cifar10_at_the_smallest_eps(whitened_cifar10, device):
     source, mirror, expected = whitened_cifar10
     data = ImageDataModule(source, preprocess=[Standardize(), ZCA(1e-5, mirror=mirror)], val_size=0)

@@ -113,6 +113,7 @@ def test_a_container_that_holds_more_than_mixers_gets_the_whole_batch_and_its_la
 
 def test_printing_shows_backends_and_fusion_and_one_line_names_a_fallback(caplog):
     fitted = [Standardize().fit(IMAGES), ZCA().fit(IMAGES)]
+    caplog.clear()
     pipeline = Pipeline([v2.RandomRotation(9), v2.RandomHorizontalFlip(), v2.JPEG(50), *fitted])
     pipeline(IMAGES), pipeline(IMAGES)
     assert str(pipeline).splitlines() == [

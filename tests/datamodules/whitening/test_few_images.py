@@ -150,6 +150,7 @@ def test_the_digits_keep_eps_at_a_tenth(augment):
     assert_eps_stays(sources.Digits(), augment)
 
 
+@pytest.mark.slow
 def test_cifar10_and_mnist_keep_eps_at_a_tenth(real_data):
     assert_eps_stays(sources.CIFAR10(real_data), [v2.RandomHorizontalFlip()])
     assert_eps_stays(sources.MNIST(real_data), [])

@@ -60,6 +60,7 @@ def fit_under_a_cap(folder):
     return zca.mean.max().item(), zca.eigenvalues.max().item()
 
 
+@pytest.mark.slow
 def test_a_fit_needs_less_memory_than_its_memory_mapped_images(tmp_path):
     """576 MB in a sparse file, with a black mean whose sums would overflow int32."""
     shape = 1_000_000, 1, 24, 24
