@@ -11,7 +11,7 @@ from hydra.utils import instantiate
 from lightning.fabric.plugins.environments.cluster_environment import ClusterEnvironment
 from lightning.fabric.utilities import move_data_to_device
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
+from lightning.pytorch.callbacks import Checkpoint, EarlyStopping, ModelCheckpoint
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import TorchCheckpointIO
 
@@ -82,6 +82,9 @@ def build_trainer(
     # Lightning's handlers call collectives and save in the middle of a step. The job has its own.
     trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
     for number, callback in enumerate(theirs):
+        if isinstance(callback, EarlyStopping) and callback.monitor.startswith("val"):
+            # At an epoch's end it would fail, if `max_steps` has cut that short of its validation.
+            callback._check_on_train_epoch_end = False
         if folder and isinstance(callback, ModelCheckpoint) and callback.dirpath is None:
             # Apart from last.ckpt and best.ckpt, and from each other.
             name = [*settings.callbacks, *map(str, range(len(theirs)))][number]

@@ -64,6 +64,19 @@ def test_a_run_stops_early_and_stays_stopped_until_it_gets_more_patience(tmp_pat
 
 
 @pytest.mark.parametrize(
+    "callbacks",
+    [
+        "callbacks=early_stopping",
+        "+callbacks.mine={_target_:lightning.pytorch.callbacks.EarlyStopping,monitor:val_loss}",
+    ],
+)
+def test_early_stopping_lets_a_run_end_before_its_first_validation(callbacks, tmp_path):
+    plain = train(tmp_path / "plain", *LINEAR, "trainer.max_steps=2")
+    watched = train(tmp_path / "watched", *LINEAR, "trainer.max_steps=2", callbacks)
+    assert watched["test_loss"] == plain["test_loss"]
+
+
+@pytest.mark.parametrize(
     ("options", "words"),
     [
         ("checkpoint=best val_size=0", "checkpoint=best needs labelled validation"),
