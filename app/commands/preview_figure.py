@@ -75,7 +75,7 @@ def _draw_spectrum(panel: SubFigure, step: SpectralStep) -> None:
     axes.loglog(ranks, whitened[shown].numpy(), color="#d9730d", label="after")
     if (epsilon := float(step.epsilon)) > 0:
         share = f" ({step.eps_in_use:g} × the mean)" if step.relative else ""
-        axes.axhline(epsilon, color="0.3", linestyle="--", lw=1, label=f"ε = {epsilon:.2g}{share}")
+        axes.axhline(epsilon, color="0.3", linestyle="--", lw=1, label=f"ε = {epsilon:.3g}{share}")
     axes.set_xlabel("principal direction", size=8.5)
     axes.set_ylabel("variance", size=8.5)
     axes.tick_params(labelsize=8)

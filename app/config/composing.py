@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import hydra
-from hydra.errors import HydraException
+from hydra.errors import HydraException, MissingConfigException
 from hydra.utils import to_absolute_path
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import (
@@ -22,6 +22,14 @@ from .hydra_setup import prepare_hydra
 from .model_defaults import suit_model
 from .overrides import for_hydra, keys_of
 from .settings import NAMED_LISTS, TRAINER_LIMITS, Settings
+
+# The extra that brings each of these configs, and that extra's package.
+PLUGINS = {
+    "hydra/launcher/joblib": ("joblib", "hydra-joblib-launcher"),
+    "hydra/launcher/submitit_slurm": ("submitit", "hydra-submitit-launcher"),
+    "hydra/launcher/submitit_local": ("submitit", "hydra-submitit-launcher"),
+    "hydra/sweeper/optuna": ("optuna", "hydra-optuna-sweeper"),
+}
 
 
 def compose(overrides: Sequence[str], config_dir: Path | None = None) -> Settings:
@@ -70,6 +78,9 @@ def explained() -> Iterator[None]:
 
 
 def _explanation(error: Exception) -> str:
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file in PLUGINS:
+        extra, package = PLUGINS[error.missing_cfg_file]
+        return f"{error.missing_cfg_file} needs the {extra} extra: pip install {package}"
     cause = error if isinstance(error, OmegaConfBaseException) else error.__context__
     if not isinstance(cause, OmegaConfBaseException) or not (key := cause.full_key):
         return " ".join(str(error).split("\nConfig search path")[0].split())

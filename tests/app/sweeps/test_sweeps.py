@@ -1,6 +1,7 @@
 import csv
 import json
 import signal
+from copy import deepcopy
 from importlib.util import find_spec
 from itertools import product
 
@@ -11,10 +12,12 @@ import yaml
 from app_callbacks import interfere
 from forking import Forked
 from helpers import TINY, same_weights, train, weights
+from hydra.core.config_store import ConfigStore
 from PIL import Image
 
 from whitelight.app.cli import main
 from whitelight.app.config.composing import compose
+from whitelight.app.config.hydra_setup import prepare_hydra
 from whitelight.app.runs.folder import Job, RunFolder
 from whitelight.app.sweeps.plots import plot_sweep
 from whitelight.app.sweeps.results import read_variants
@@ -128,6 +131,25 @@ def test_a_search_maximizes_the_validation_accuracy(tmp_path):
     accuracies = [float(row["val_accuracy"]) for row in summary(tmp_path).values()]
     found = yaml.safe_load((tmp_path / "optimization_results.yaml").read_text())
     assert (len(accuracies), found["best_value"]) == (2, max(accuracies))
+
+
+@pytest.mark.parametrize(
+    ("choice", "package"),
+    [
+        ("hydra/launcher=parallel", "hydra-joblib-launcher"),
+        ("hydra/launcher=slurm", "hydra-submitit-launcher"),
+        ("hydra/launcher=submitit_local", "hydra-submitit-launcher"),
+        ("hydra/sweeper=search", "hydra-optuna-sweeper"),
+    ],
+)
+def test_a_missing_plugin_is_named_with_its_package(choice, package, tmp_path, monkeypatch):
+    prepare_hydra()
+    store = ConfigStore.instance()
+    monkeypatch.setattr(store, "repo", deepcopy(store.repo))
+    for group in ("launcher", "sweeper"):  # as without the plugins, which put their configs here
+        store.repo["hydra"][group] = {"basic.yaml": store.repo["hydra"][group]["basic.yaml"]}
+    with pytest.raises(SystemExit, match=f"extra: pip install {package}$"):
+        train(tmp_path, *QUICK, choice, sweep=True)
 
 
 def test_a_baseline_runs_once_beside_a_grid(tmp_path):
