@@ -1,12 +1,14 @@
-"""The study's map, on the 8×8 digits."""
+"""The study's commands, on the 8×8 digits."""
 
 import runpy
 
 import numpy as np
 import pytest
 import scipy.stats
-from helpers import ROOT, read_metrics
+from helpers import ROOT, read_metrics, train
 from PIL import Image
+
+from whitelight.app.sweeps.results import read_variants
 
 gain_map = runpy.run_path(ROOT / "benchmarks/gain_map.py")
 
@@ -34,3 +36,13 @@ def test_rates_are_chosen_on_validation_and_gains_are_paired_on_test(tmp_path):
     low, high = scipy.stats.ttest_rel(tested[1], tested[0]).confidence_interval()
     assert gain.strip() == f"{(low + high) / 2:+.1f} ± {(high - low) / 2:.1f}"
     assert Image.open(tmp_path / "gains.png").width > 400
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "study", ["full_length", "random_subsets", "mlp subset.count=100"], ids=lambda s: s.split()[0]
+)
+def test_a_sweep_of_the_study_gives_its_three_rows(study, tmp_path):
+    briefly = ["data=digits", "seed=0", "trainer.max_steps=1"]
+    train(tmp_path, *f"experiment=study/{study}".split(), *briefly, sweep=True)
+    assert [len(variant.finished) for variant in read_variants([tmp_path])] == [1, 1, 1]
