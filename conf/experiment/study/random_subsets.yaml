@@ -19,7 +19,7 @@ label_smoothing: 0
 memory_format: contiguous # instance norm is faster in it
 draw_result: false
 trainer:
-  max_epochs: 100 # the paper has 300
+  max_epochs: 100 # 300 are usual
   enable_checkpointing: false
   enable_progress_bar: false
 hydra:
