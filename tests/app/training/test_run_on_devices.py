@@ -21,6 +21,7 @@ RUN = [
 ]
 
 
+@pytest.mark.slow
 def test_a_run_a_resume_and_a_test_on_the_second_device_equal_the_cpus(tmp_path, monkeypatch):
     expected = train(tmp_path / "cpu", *RUN)
     monkeypatch.setattr(

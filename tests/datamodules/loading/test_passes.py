@@ -60,6 +60,7 @@ def many_images():
     return sources.Arrays((images, torch.arange(50_000) % 10))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("augment", "split", "stream", "launches"),
     [

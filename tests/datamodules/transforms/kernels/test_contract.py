@@ -209,6 +209,7 @@ def test_results(steps, device):
     assert (difference > 1e-4).float().mean() < (0.35 if often else 0.05)
 
 
+@pytest.mark.slow
 @on_real_devices
 @pytest.mark.parametrize("steps", RANDOM, ids=label)
 def test_distributions(steps, device):
